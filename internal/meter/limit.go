@@ -1,0 +1,55 @@
+// Package meter holds the arithmetic of each algorithm. It works on values:
+// time is an argument, and nothing here locks or does I/O.
+package meter
+
+import "time"
+
+// Time is nanoseconds since the Unix epoch. Nodes compare their times, so it
+// is wall time.
+type Time int64
+
+// At converts a clock reading.
+func At(t time.Time) Time { return Time(t.UnixNano()) }
+
+// Add returns t moved by d.
+func (t Time) Add(d time.Duration) Time { return t + Time(d) }
+
+// Sub returns the time from u to t.
+func (t Time) Sub(u Time) time.Duration { return time.Duration(t - u) }
+
+// Algorithm says how spending is given back. The numbers are part of each
+// key's digest and cross the network, so they never change.
+type Algorithm uint8
+
+// The algorithms.
+const (
+	SlidingWindow Algorithm = 1
+	FixedWindow   Algorithm = 2
+)
+
+// String returns the name that rule files use.
+func (a Algorithm) String() string {
+	switch a {
+	case SlidingWindow:
+		return "sliding_window"
+	case FixedWindow:
+		return "fixed_window"
+	}
+	return "unknown"
+}
+
+// DefaultAlgorithm is the algorithm of a limit that names none: quotas follow
+// the calendar, and shorter periods slide.
+func DefaultAlgorithm(p Period) Algorithm {
+	if p.Duration() >= QuotaPeriod {
+		return FixedWindow
+	}
+	return SlidingWindow
+}
+
+// Limit allows Amount in each Period.
+type Limit struct {
+	Amount    uint64
+	Period    Period
+	Algorithm Algorithm
+}
