@@ -1,0 +1,117 @@
+// Package rules turns rule files into an immutable matcher, or into problems
+// with their positions. It does no I/O.
+//
+// Matching goes level by level and never backtracks, so its cost depends on
+// the descriptor and hardly on the number of rules. The price is that a
+// branch, once chosen, hides the limits beneath its siblings.
+package rules
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"extauthz/internal/meter"
+)
+
+// Entry is one level of a descriptor. Both fields may hold any bytes.
+type Entry struct{ Key, Value string }
+
+// Set holds the rules of every domain. Neither it nor anything reached from it
+// may be changed, which makes it safe for concurrent use.
+type Set struct {
+	byName  map[string]*Domain
+	domains []*Domain
+	rules   []*Rule
+	version string
+}
+
+// Domain returns the named domain, or nil.
+func (s *Set) Domain(name string) *Domain { return s.byName[name] }
+
+// Domains lists the domains in the order that the files first name them.
+func (s *Set) Domains() []*Domain { return s.domains }
+
+// Rules lists every rule, with or without a limit, parents first.
+func (s *Set) Rules() []*Rule { return s.rules }
+
+// Version is a short digest of the files' content. Their names play no part,
+// so nodes that mount the same rules in different places agree on it.
+func (s *Set) Version() string { return s.version }
+
+// Domain is a tree of rules.
+type Domain struct {
+	Name string
+
+	top     level
+	secrets map[string]bool
+}
+
+// Secret reports whether values of key are credentials, which logs and
+// metrics may show only as digests.
+func (d *Domain) Secret(key string) bool { return d.secrets[key] }
+
+// Rule is one node of a domain's tree.
+type Rule struct {
+	Domain *Domain
+	Parent *Rule // nil at the top level
+	Index  int   // position in Set.Rules
+
+	Key   string
+	Value string // empty for any value; may hold wildcards
+
+	Shared         bool // all values that match here count as one
+	ValueToMetric  bool // metrics show the caller's value at this level
+	DetailedMetric bool // metrics show the caller's value at every level
+	Shadow         bool // the limits count and report, but refuse nothing
+	Quota          bool // a call is refused only when all of its quota rules are exceeded
+	Unlimited      bool
+
+	Limits []Limit // all must allow a call
+	// Names and Replaces are set only on an unlimited rule, which has no Limits
+	// to carry them.
+	Names, Replaces []string
+	Metadata        *structpb.Struct // nil when there is none
+
+	File string
+	Line int
+
+	children level
+}
+
+// Limit is one limit of a rule.
+type Limit struct {
+	meter.Limit
+	Name         string
+	Replaces     []string // names of the limits that this one cancels within a call
+	ChargeBefore bool     // a descriptor's own hits_addend is a price, not work already done
+}
+
+// Path names the rule for people, as in "client > endpoint=/v3/*". Rules of
+// one domain never share a path.
+func (r *Rule) Path() string {
+	var levels []string
+	for ; r != nil; r = r.Parent {
+		levels = append(levels, r.label())
+	}
+	slices.Reverse(levels)
+	return strings.Join(levels, " > ")
+}
+
+func (r *Rule) label() string {
+	if r.Value == "" {
+		return quoteIfNeeded(r.Key, "=>")
+	}
+	return quoteIfNeeded(r.Key, "=>") + "=" + quoteIfNeeded(r.Value, ">")
+}
+
+// quoteIfNeeded quotes text that is unprintable or holds a separator.
+func quoteIfNeeded(text, separators string) string {
+	quoted := strconv.Quote(text)
+	if len(quoted) != len(text)+len(`""`) || strings.ContainsAny(text, separators) {
+		return quoted
+	}
+	return text
+}
