@@ -46,12 +46,8 @@ type Domain struct {
 	Name string
 
 	top     level
-	secrets map[string]bool
+	secrets secrets
 }
-
-// Secret reports whether values of key are credentials, which logs and
-// metrics may show only as digests.
-func (d *Domain) Secret(key string) bool { return d.secrets[key] }
 
 // Rule is one node of a domain's tree.
 type Rule struct {

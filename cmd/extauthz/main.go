@@ -1,0 +1,78 @@
+// Command extauthz is a rate-limit service for Envoy and Istio.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+type commands struct {
+	Check   checkCmd   `cmd:"" help:"Validate rule files."`
+	Version versionCmd `cmd:"" help:"Print the version and commit."`
+}
+
+// An environment is what a command may use of its process.
+type environment struct {
+	ctx            context.Context // ends when the process is asked to stop
+	stdout, stderr io.Writer
+}
+
+// errReported fails a command that has already said why.
+var errReported = errors.New("failure already reported")
+
+func main() { os.Exit(runProcess()) }
+
+func runProcess() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	return run(os.Args[1:], &environment{ctx: ctx, stdout: os.Stdout, stderr: os.Stderr})
+}
+
+// run carries out a command line and returns the exit code.
+func run(args []string, env *environment) int {
+	helped := false
+	parser := kong.Must(&commands{},
+		kong.Name("extauthz"),
+		kong.Description("A rate-limit service for Envoy and Istio."),
+		kong.DefaultEnvars("EXTAUTHZ"),
+		kong.Writers(env.stdout, env.stderr),
+		kong.Exit(func(int) { helped = true }),
+	)
+	command, err := parser.Parse(args)
+	if helped {
+		return 0
+	}
+	if err != nil {
+		parser.Errorf("%v (see extauthz --help)", err)
+		return exitUsage
+	}
+	if err := command.Run(env); err != nil {
+		if !errors.Is(err, errReported) {
+			parser.Errorf("%v", err)
+		}
+		return exitFailure
+	}
+	return 0
+}
+
+// printJSON writes a command's report for programs.
+func printJSON[T any](w io.Writer, report T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(report)
+}

@@ -1,0 +1,152 @@
+package rules
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"hash"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/types/known/structpb"
+)
+
+const (
+	// MaxBytes bounds the size of all rule files together.
+	MaxBytes = 64 << 20
+
+	maxRules  = 1_000_000
+	maxLevels = 64
+	// maxProblems bounds the errors reported, and the warnings apart from them.
+	maxProblems = 1000
+)
+
+// File is the content of a rule file. Its name appears only in messages.
+type File struct {
+	Name string
+	Data []byte
+}
+
+// Parse reads rule files and reports all their problems together. The set is
+// nil if any is an error. Where wildcards overlap, the earlier file wins.
+func Parse(files []File) (*Set, Problems) {
+	size := 0
+	for _, file := range files {
+		if size += len(file.Data); size > MaxBytes {
+			return nil, Problems{TooLarge(file.Name)}
+		}
+	}
+
+	p := &parser{
+		schema:   newSchema(),
+		set:      &Set{byName: map[string]*Domain{}},
+		digest:   sha256.New(),
+		reported: map[Problem]bool{},
+	}
+	for _, file := range files {
+		if !p.stopped {
+			p.readFile(file)
+		}
+	}
+	if p.problems.HasErrors() {
+		return nil, p.problems
+	}
+	p.set.version = hex.EncodeToString(p.digest.Sum(nil)[:6])
+	return p.set, p.problems
+}
+
+// TooLarge is the problem of the file that takes the rules past MaxBytes.
+func TooLarge(file string) Problem {
+	return Problem{File: file, Message: fmt.Sprintf("rule files pass the limit of %d MiB in all", MaxBytes>>20)}
+}
+
+// A parser carries on after a mistake, to find the others. Only passing an
+// input limit stops it.
+type parser struct {
+	schema   *schema
+	set      *Set
+	digest   hash.Hash
+	expanded int // size of the documents so far, aliases expanded
+
+	file     string
+	sizes    map[*yaml.Node]int             // of this file's anchored nodes
+	metadata map[*yaml.Node]*structpb.Value // converted once, however many aliases lead there
+
+	problems         Problems
+	reported         map[Problem]bool // aliases lead to one mistake many times
+	errors, warnings int
+	stopped          bool
+}
+
+func (p *parser) readFile(file File) {
+	p.file, p.sizes, p.metadata = file.Name, map[*yaml.Node]int{}, map[*yaml.Node]*structpb.Value{}
+	before := len(p.problems)
+
+	if text, err := plainText(file.Data); err != nil {
+		p.errorf(position(1, 1), "%v: save the file as UTF-8", err)
+	} else {
+		p.digest.Write(binary.BigEndian.AppendUint64(nil, uint64(len(text))))
+		p.digest.Write(text)
+		p.readDocuments(text)
+	}
+
+	slices.SortStableFunc(p.problems[before:], func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
+	})
+}
+
+func (p *parser) readDocuments(text []byte) {
+	empty := true
+	failure := decodeDocuments(text, func(root *yaml.Node) bool {
+		if !isNull(root) {
+			empty = false
+			if p.withinExpansionLimit(root) {
+				p.readDocument(root)
+			}
+		}
+		return !p.stopped
+	})
+	switch {
+	case failure != nil:
+		p.errorf(failure.locate(text), "%s", failure.explain())
+	case empty:
+		p.errorf(position(1, 1), `the file is empty: want a "domain" and its "descriptors"`)
+	}
+}
+
+func position(line, column int) *yaml.Node { return &yaml.Node{Line: line, Column: column} }
+
+func (p *parser) errorf(at *yaml.Node, format string, args ...any) {
+	if p.report(at, false, fmt.Sprintf(format, args...)) {
+		if p.errors++; p.errors == maxProblems {
+			p.stopf(at, "stopped after %d errors", maxProblems)
+		}
+	}
+}
+
+func (p *parser) warnf(at *yaml.Node, format string, args ...any) {
+	if p.warnings < maxProblems && p.report(at, true, fmt.Sprintf(format, args...)) {
+		if p.warnings++; p.warnings == maxProblems {
+			p.report(at, true, fmt.Sprintf("warnings past the first %d are left out", maxProblems))
+		}
+	}
+}
+
+// stopf reports the last error.
+func (p *parser) stopf(at *yaml.Node, format string, args ...any) {
+	p.report(at, false, fmt.Sprintf(format, args...))
+	p.stopped = true
+}
+
+// report records a problem, and says whether it is a new one.
+func (p *parser) report(at *yaml.Node, warning bool, message string) bool {
+	problem := Problem{File: p.file, Line: at.Line, Column: at.Column, Warning: warning, Message: message}
+	if p.stopped || p.reported[problem] {
+		return false
+	}
+	p.reported[problem] = true
+	p.problems = append(p.problems, problem)
+	return true
+}

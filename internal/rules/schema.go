@@ -1,0 +1,132 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// A schema is the table of every key of a rule file. To add a key, write a
+// reader and list it in its section.
+type schema struct {
+	document section[documentDraft]
+	rule     section[ruleDraft]
+	limit    section[limitDraft]
+	replaces section[replacesDraft]
+
+	homes map[string][]string // where each key belongs
+}
+
+// A section is one kind of map, read into a draft of type T.
+type section[T any] struct {
+	place string
+	// fields are read in this order, whatever the file's, so a reader may rely
+	// on those before it.
+	fields []field[T]
+}
+
+// A field's reader is not called for a key that is absent or null.
+type field[T any] struct {
+	key  string
+	read func(*parser, *T, pair)
+}
+
+func newSchema() *schema {
+	s := &schema{
+		document: section[documentDraft]{"at the top of the file", []field[documentDraft]{
+			{"domain", readDomain},
+			{"algorithm", readDefaultAlgorithm},
+			{"secret_keys", readSecretKeys},
+			{"descriptors", readTopRules},
+		}},
+		rule: section[ruleDraft]{"in a descriptor", []field[ruleDraft]{
+			{"key", readKey},
+			{"value", readValue},
+			{"share_threshold", readShareThreshold},
+			{"shadow_mode", flag(func(r *Rule) *bool { return &r.Shadow })},
+			{"quota_mode", flag(func(r *Rule) *bool { return &r.Quota })},
+			{"detailed_metric", flag(func(r *Rule) *bool { return &r.DetailedMetric })},
+			{"value_to_metric", flag(func(r *Rule) *bool { return &r.ValueToMetric })},
+			{"metadata", readMetadata},
+			{"rate_limit", readLimits},
+			{"descriptors", readChildren},
+		}},
+		limit: section[limitDraft]{"in a rate_limit", []field[limitDraft]{
+			{"unlimited", readUnlimited},
+			{"unit", readUnit},
+			{"unit_multiplier", counted(readUnitMultiplier)},
+			{"requests_per_unit", counted(readAmount)},
+			{"algorithm", counted(readAlgorithm)},
+			{"charge", counted(readCharge)},
+			{"name", readName},
+			{"replaces", readReplaces},
+		}},
+		replaces: section[replacesDraft]{"in an entry of replaces", []field[replacesDraft]{
+			{"name", readReplacedName},
+		}},
+		homes: map[string][]string{},
+	}
+	s.document.register(s.homes)
+	s.rule.register(s.homes)
+	s.limit.register(s.homes)
+	s.replaces.register(s.homes)
+	return s
+}
+
+// toleratedAnywhere are the keys that envoyproxy/ratelimit ignores in the wrong
+// place. Its files must load, so for these that is only a warning.
+var toleratedAnywhere = []string{
+	"domain", "descriptors", "key", "value", "share_threshold", "shadow_mode", "quota_mode", "detailed_metric",
+	"value_to_metric", "metadata", "rate_limit", "unlimited", "unit", "requests_per_unit", "name", "replaces",
+}
+
+func (s *section[T]) register(homes map[string][]string) {
+	for _, key := range s.keys() {
+		homes[key] = append(homes[key], s.place)
+	}
+}
+
+func (s *section[T]) keys() []string {
+	keys := make([]string, len(s.fields))
+	for i, f := range s.fields {
+		keys[i] = f.key
+	}
+	return keys
+}
+
+// read fills a draft from a map. It reports whether it knew every key: if not,
+// one that seems to be missing is likely misspelt, and was reported already.
+func (s *section[T]) read(p *parser, draft *T, mapping *yaml.Node) (understood bool) {
+	pairs := p.pairs(mapping, overlay)
+	understood = true
+	for _, kv := range pairs {
+		if !slices.Contains(p.schema.homes[kv.key.Value], s.place) && !p.tolerateStray(kv.key, s.place, s.keys()) {
+			understood = false
+		}
+	}
+	for _, f := range s.fields {
+		for _, kv := range pairs {
+			if kv.key.Value == f.key && !isNull(kv.value) {
+				f.read(p, draft, kv)
+			}
+		}
+	}
+	return understood
+}
+
+// tolerateStray reports a key that is not among those allowed in its place, and
+// says whether the file may load all the same.
+func (p *parser) tolerateStray(key *yaml.Node, place string, allowed []string) bool {
+	homes := strings.Join(p.schema.homes[key.Value], " or ")
+	switch {
+	case homes == "":
+		p.errorf(key, "unknown key %s %s: %s", quote(key.Value), place, suggest(key.Value, allowed))
+	case slices.Contains(toleratedAnywhere, key.Value):
+		p.warnf(key, "%q has no effect %s: it belongs %s", key.Value, place, homes)
+		return true
+	default:
+		p.errorf(key, "%q is not allowed %s: it belongs %s", key.Value, place, homes)
+	}
+	return false
+}

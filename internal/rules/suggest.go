@@ -1,0 +1,47 @@
+package rules
+
+import (
+	"fmt"
+	"strings"
+)
+
+// suggest names the option that text was likely meant to be, or else all of them.
+func suggest(text string, options []string) string {
+	text = strings.ToLower(text)
+	best, least := "", len(text)/4+2
+	for _, option := range options {
+		if len(text) > 2*len(option) {
+			continue
+		}
+		if d := editDistance(text, option); d < least {
+			best, least = option, d
+		}
+	}
+	if best != "" {
+		return fmt.Sprintf("did you mean %q?", best)
+	}
+	last := len(options) - 1
+	if last == 0 {
+		return "want " + options[0]
+	}
+	return "want " + strings.Join(options[:last], ", ") + " or " + options[last]
+}
+
+// editDistance counts the bytes to insert, remove or change to turn a into b.
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}
