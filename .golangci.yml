@@ -17,7 +17,6 @@ linters:
     - nolintlint
     - revive
     - unconvert
-    - usetesting
     - wastedassign
   disable:
     - govet # `make lint` runs the toolchain's own

@@ -20,7 +20,7 @@ PYTHON        ?= python3
 
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
-.PHONY: build run test race lint demo accuracy bench clean help envoy nats-server
+.PHONY: build run test race lint demo accuracy bench clean help bin/demo envoy nats-server
 
 build: ## Build bin/extauthz, a static binary
 	go build -o bin/extauthz -ldflags '$(if $(VERSION),-X main.version=$(VERSION:v%=%)) $(if $(COMMIT),-X main.commit=$(COMMIT))' ./cmd/extauthz
@@ -39,8 +39,7 @@ lint: $(LINT) ## Run gofmt, go vet and golangci-lint
 	go vet ./...
 	$(LINT) run $(ARGS)
 
-demo: build envoy ## Start Envoy, three nodes and a backend, until Ctrl-C
-	go build -o bin/demo ./tools/demo
+demo: build bin/demo envoy ## Start Envoy, three nodes and a backend, until Ctrl-C
 	@bin/demo
 
 accuracy: build nats-server ## Measure how exactly real clusters keep limits (ARGS=-h for options)
@@ -55,7 +54,10 @@ clean: ## Remove the binaries and the installed tools
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  %-9s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
-# The version in go.mod. The go command knows when it is up to date.
+bin/demo:
+	go build -o $@ ./tools/demo
+
+# The version in go.mod.
 nats-server:
 	go build -o .tools/nats-server github.com/nats-io/nats-server/v2
 

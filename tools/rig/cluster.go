@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 )
@@ -93,15 +92,6 @@ func (c *Cluster) nextBusArgs() ([]string, error) {
 // Running returns the nodes that have not ended.
 func (c *Cluster) Running() []*Node {
 	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n *Node) bool { return !n.Running() })
-}
-
-// GRPC returns the gRPC address of each node.
-func (c *Cluster) GRPC() []netip.AddrPort {
-	addrs := make([]netip.AddrPort, len(c.Nodes))
-	for i, n := range c.Nodes {
-		addrs[i] = n.GRPC
-	}
-	return addrs
 }
 
 // AwaitMesh waits until every node is ready and counts the others as live,
