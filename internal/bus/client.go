@@ -139,7 +139,7 @@ func (b *Bus) clientOptions(grace context.Context, subscribed <-chan struct{}, c
 		}),
 	}
 	if b.mesh != nil {
-		return append(opts, nats.InProcessServer(b.mesh.server), nats.Token(b.mesh.token))
+		return append(opts, nats.InProcessServer(b.mesh.server))
 	}
 	opts = append(opts, nats.SkipHostLookup(), nats.SetCustomDialer(&dialer{ctx: grace}))
 	return append(opts, b.access...)

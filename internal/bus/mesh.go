@@ -2,7 +2,6 @@ package bus
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -35,7 +34,6 @@ type mesh struct {
 	trouble *throttledLog
 	book    *addressBook
 	options *server.Options
-	token   string         // admits this node's client, and so no other
 	server  *server.Server // set by run
 
 	routes   atomic.Int64
@@ -56,13 +54,13 @@ func newMesh(o Options) (*mesh, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &mesh{log: o.Log, trouble: newThrottledLog(o.Log), book: book, token: rand.Text()}
+	m := &mesh{log: o.Log, trouble: newThrottledLog(o.Log), book: book}
 	m.expected.Store(int64(len(book.others())))
 	m.options = &server.Options{
 		// A server without a client listener does not cluster.
-		Host:          "127.0.0.1",
-		Port:          server.RANDOM_PORT,
-		Authorization: m.token,
+		Host:                       "127.0.0.1",
+		Port:                       server.RANDOM_PORT,
+		CustomClientAuthentication: inProcessOnly{},
 
 		NoSigs:          true,
 		NoSystemAccount: true,
@@ -93,6 +91,16 @@ func newMesh(o Options) (*mesh, error) {
 		m.options.Cluster.Advertise = listen.String()
 	}
 	return m, nil
+}
+
+// inProcessOnly admits this node's client and nobody who comes by a socket. A
+// password would not do: each change of routes checks all clients again, and
+// throws out one that has yet to send it.
+type inProcessOnly struct{}
+
+func (inProcessOnly) Check(c server.ClientAuthentication) bool {
+	addr := c.RemoteAddress()
+	return addr != nil && addr.Network() == "pipe"
 }
 
 func listenAddress(text string) (netip.AddrPort, error) {

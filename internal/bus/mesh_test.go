@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -145,6 +146,31 @@ func TestNameIsResolvedAgain(t *testing.T) {
 	}
 }
 
+func TestChangingRoutesDisturbsNoClient(t *testing.T) {
+	t.Parallel()
+	options := seeded(t, 2)
+	a, b := startNode(t, options[0]), startNode(t, options[1])
+	meshed(t, a, b)
+
+	// This client stays between the greeting and its first word.
+	conn := must(a.mesh.server.InProcessConn())
+	defer func() { _ = conn.Close() }()
+	lines := bufio.NewReader(conn)
+	must(lines.ReadString('\n'))
+
+	const changes = 50
+	for i := range changes {
+		a.Publish("data", nil, true)
+		b.Publish("data", nil, true)
+		check(t, a.mesh.setRoutes([]netip.AddrPort{a.mesh.book.listen}[:i%2]))
+	}
+	a.await(t, changes)
+	b.await(t, changes)
+	if strings.Contains(a.logged(), "authentication error") {
+		t.Error("a client was thrown out")
+	}
+}
+
 func TestFrozenPeerIsDroppedAndRejoins(t *testing.T) {
 	t.Parallel()
 	options, addrs := unjoined(t, 2)
@@ -188,10 +214,10 @@ func TestOnlyTheSecretAndNameAdmit(t *testing.T) {
 		_ = conn.Close()
 	}
 	if nc, err := nats.Connect(a.mesh.server.ClientURL(), nats.Timeout(patience)); !errors.Is(err, nats.ErrAuthorization) {
-		t.Errorf("a local client without the token: error %v", err)
+		t.Errorf("a client on the loopback listener: error %v", err)
 		nc.Close()
 	}
-	expectNoSecret(t, a.logged()+b.logged()+stranger.logged(), secret, wrong, a.mesh.token)
+	expectNoSecret(t, a.logged()+b.logged()+stranger.logged(), secret, wrong)
 }
 
 func TestPeerCertificateHoldsAtAnyDate(t *testing.T) {
