@@ -56,7 +56,7 @@ func Run(ctx context.Context) {
 }
 
 func percent(live uint64) int {
-	return max(minPercent, int(100*minHeadroom/max(live, runtimeFloor))) //nolint:gosec // at most 1,600
+	return max(minPercent, int(100*minHeadroom/max(live, runtimeFloor)))
 }
 
 // live returns the bytes that GOGC is a percentage of.

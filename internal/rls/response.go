@@ -1,0 +1,134 @@
+package rls
+
+import (
+	"math"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"extauthz/internal/limiter"
+	"extauthz/internal/meter"
+)
+
+// RateLimitResponse and the messages in it.
+const (
+	responseCode     = 1<<3 | varint
+	responseStatus   = 2<<3 | delimited
+	responseHeader   = 3<<3 | delimited
+	responseBody     = 5<<3 | delimited
+	responseMetadata = 6<<3 | delimited
+
+	statusCode      = 1<<3 | varint
+	statusLimit     = 2<<3 | delimited
+	statusRemaining = 3<<3 | varint
+	statusReset     = 4<<3 | delimited
+
+	limitAmount     = 1<<3 | varint
+	limitUnit       = 2<<3 | varint
+	limitName       = 3<<3 | delimited
+	limitMultiplier = 4<<3 | delimited
+
+	headerName  = 1<<3 | delimited
+	headerValue = 2<<3 | delimited
+
+	codeOK        = 1
+	codeOverLimit = 2
+)
+
+func appendVerdict(b []byte, v *limiter.Verdict, style HeaderStyle) []byte {
+	b = appendNumber(b, responseCode, code(v.Refused))
+	for i := range v.Statuses {
+		b = appendStatus(b, &v.Statuses[i])
+	}
+	var room [maxHeaders]header
+	for _, h := range style.headers(room[:0], v) {
+		b = appendHeader(b, responseHeader, h)
+	}
+	return b
+}
+
+// appendFault refuses a call that was not decided.
+func appendFault(b []byte, f fault) []byte {
+	return appendText(appendNumber(b, responseCode, codeOverLimit), responseBody, f.explain()+"\n")
+}
+
+func appendStatus(b []byte, s *limiter.Status) []byte {
+	b, start := begin(b, responseStatus)
+	b = appendNumber(b, statusCode, code(s.Kind == limiter.Limited && s.Over))
+	switch s.Kind {
+	case limiter.Unmatched:
+	case limiter.Unlimited:
+		b = appendNumber(b, statusRemaining, math.MaxUint32)
+	case limiter.Limited:
+		b = appendLimit(b, s)
+		b = appendNumber(b, statusRemaining, clamp(s.Remaining))
+		b = appendWrapped(b, statusReset, seconds(s.Reset))
+	}
+	return end(b, start)
+}
+
+func appendLimit(b []byte, s *limiter.Status) []byte {
+	period := plainest(s.Period)
+	b, start := begin(b, statusLimit)
+	b = appendNumber(b, limitAmount, clamp(s.Amount))
+	b = appendNumber(b, limitUnit, uint64(period.Unit))
+	b = appendText(b, limitName, printable(s.Name))
+	if period.Count > 1 {
+		b = appendWrapped(b, limitMultiplier, uint64(period.Count))
+	}
+	return end(b, start)
+}
+
+func appendHeader(b []byte, t tag, h header) []byte {
+	b, start := begin(b, t)
+	b, value := begin(appendText(b, headerName, h.name), headerValue)
+	return end(end(strconv.AppendUint(b, h.value, 10), value), start)
+}
+
+// plainest spells p as one unit where it can: 60 seconds are a minute. An Envoy
+// that ignores unit_multiplier then still shows the right window. For any other
+// period it shows too short a "w=" in headers of its own making, beside the
+// right limit, remaining and reset.
+func plainest(p meter.Period) meter.Period {
+	if p.Count <= 1 || !p.Valid() {
+		return p
+	}
+	if p == (meter.Period{Count: 12, Unit: meter.Month}) {
+		return meter.Period{Count: 1, Unit: meter.Year}
+	}
+	for _, unit := range [...]meter.Unit{meter.Minute, meter.Hour, meter.Day, meter.Week} {
+		if one := (meter.Period{Count: 1, Unit: unit}); one.Duration() == p.Duration() {
+			return one
+		}
+	}
+	return p
+}
+
+// printable makes a limit's name fit for the header into which Envoy copies it
+// unchecked. Map also replaces invalid UTF-8, and copies only what it changes.
+func printable(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, name)
+}
+
+func code(over bool) uint64 {
+	if over {
+		return codeOverLimit
+	}
+	return codeOK
+}
+
+func clamp(amount uint64) uint64 { return min(amount, math.MaxUint32) }
+
+// seconds rounds up. Envoy truncates, which would send clients back too soon.
+func seconds(d time.Duration) uint64 {
+	if d <= 0 {
+		return 0
+	}
+	return (uint64(d)-1)/uint64(time.Second) + 1
+}
