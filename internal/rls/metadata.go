@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"extauthz/internal/limiter"
+	"extauthz/internal/wire"
 )
 
 // maxMetadataDepth is where a rule's metadata is cut off. A level is three
@@ -37,12 +38,12 @@ func appendMetadata(b []byte, call *limiter.Call) []byte {
 		top["metadata"] = objectValue(merged)
 	}
 
-	b, start := begin(b, responseMetadata)
+	b, start := wire.Begin(b, responseMetadata)
 	b, err := proto.MarshalOptions{}.MarshalAppend(b, &structpb.Struct{Fields: top})
 	if err != nil {
 		panic(err) // only invalid UTF-8 fails, and there is none left
 	}
-	return end(b, start)
+	return wire.End(b, start)
 }
 
 // merge adds to into what it lacks, at every level. It copies, so that a later

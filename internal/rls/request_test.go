@@ -19,6 +19,7 @@ import (
 	"extauthz/internal/limiter"
 	"extauthz/internal/meter"
 	"extauthz/internal/rules"
+	"extauthz/internal/wire"
 )
 
 // plain is what the generated code makes of a request.
@@ -126,7 +127,7 @@ func TestDecodesOddMessagesAsGeneratedCodeDoes(t *testing.T) {
 	var x exchange
 	rapid.Check(t, func(t *rapid.T) {
 		descriptor := drawFields(t, 2)
-		compareDecoders(t, &x, appendText(nil, requestDescriptor, string(descriptor)))
+		compareDecoders(t, &x, wire.AppendBytes(nil, 2, descriptor))
 		compareDecoders(t, &x, drawFields(t, 3))
 	})
 }

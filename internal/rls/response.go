@@ -9,81 +9,84 @@ import (
 
 	"extauthz/internal/limiter"
 	"extauthz/internal/meter"
+	"extauthz/internal/wire"
 )
 
-// RateLimitResponse and the messages in it.
+// The field numbers of RateLimitResponse and the messages in it.
 const (
-	responseCode     = 1<<3 | varint
-	responseStatus   = 2<<3 | delimited
-	responseHeader   = 3<<3 | delimited
-	responseBody     = 5<<3 | delimited
-	responseMetadata = 6<<3 | delimited
+	responseCode     = 1
+	responseStatus   = 2
+	responseHeader   = 3
+	responseBody     = 5
+	responseMetadata = 6
 
-	statusCode      = 1<<3 | varint
-	statusLimit     = 2<<3 | delimited
-	statusRemaining = 3<<3 | varint
-	statusReset     = 4<<3 | delimited
+	statusCode      = 1
+	statusLimit     = 2
+	statusRemaining = 3
+	statusReset     = 4
 
-	limitAmount     = 1<<3 | varint
-	limitUnit       = 2<<3 | varint
-	limitName       = 3<<3 | delimited
-	limitMultiplier = 4<<3 | delimited
+	limitAmount     = 1
+	limitUnit       = 2
+	limitName       = 3
+	limitMultiplier = 4
 
-	headerName  = 1<<3 | delimited
-	headerValue = 2<<3 | delimited
+	headerName  = 1
+	headerValue = 2
 
 	codeOK        = 1
 	codeOverLimit = 2
 )
 
 func appendVerdict(b []byte, v *limiter.Verdict, style HeaderStyle) []byte {
-	b = appendNumber(b, responseCode, code(v.Refused))
+	b = wire.AppendUint(b, responseCode, code(v.Refused))
 	for i := range v.Statuses {
 		b = appendStatus(b, &v.Statuses[i])
 	}
 	var room [maxHeaders]header
 	for _, h := range style.headers(room[:0], v) {
-		b = appendHeader(b, responseHeader, h)
+		b = appendHeader(b, h)
 	}
 	return b
 }
 
 // appendFault refuses a call that was not decided.
 func appendFault(b []byte, f fault) []byte {
-	return appendText(appendNumber(b, responseCode, codeOverLimit), responseBody, f.explain()+"\n")
+	return wire.AppendBytes(wire.AppendUint(b, responseCode, codeOverLimit), responseBody, f.explain()+"\n")
 }
 
 func appendStatus(b []byte, s *limiter.Status) []byte {
-	b, start := begin(b, responseStatus)
-	b = appendNumber(b, statusCode, code(s.Kind == limiter.Limited && s.Over))
+	b, start := wire.Begin(b, responseStatus)
+	b = wire.AppendUint(b, statusCode, code(s.Kind == limiter.Limited && s.Over))
 	switch s.Kind {
 	case limiter.Unmatched:
 	case limiter.Unlimited:
-		b = appendNumber(b, statusRemaining, math.MaxUint32)
+		b = wire.AppendUint(b, statusRemaining, math.MaxUint32)
 	case limiter.Limited:
 		b = appendLimit(b, s)
-		b = appendNumber(b, statusRemaining, clamp(s.Remaining))
+		b = wire.AppendUint(b, statusRemaining, clamp(s.Remaining))
 		b = appendWrapped(b, statusReset, seconds(s.Reset))
 	}
-	return end(b, start)
+	return wire.End(b, start)
 }
 
 func appendLimit(b []byte, s *limiter.Status) []byte {
 	period := plainest(s.Period)
-	b, start := begin(b, statusLimit)
-	b = appendNumber(b, limitAmount, clamp(s.Amount))
-	b = appendNumber(b, limitUnit, uint64(period.Unit))
-	b = appendText(b, limitName, printable(s.Name))
+	b, start := wire.Begin(b, statusLimit)
+	b = wire.AppendUint(b, limitAmount, clamp(s.Amount))
+	b = wire.AppendUint(b, limitUnit, uint64(period.Unit))
+	if s.Name != "" {
+		b = wire.AppendBytes(b, limitName, printable(s.Name))
+	}
 	if period.Count > 1 {
 		b = appendWrapped(b, limitMultiplier, uint64(period.Count))
 	}
-	return end(b, start)
+	return wire.End(b, start)
 }
 
-func appendHeader(b []byte, t tag, h header) []byte {
-	b, start := begin(b, t)
-	b, value := begin(appendText(b, headerName, h.name), headerValue)
-	return end(end(strconv.AppendUint(b, h.value, 10), value), start)
+func appendHeader(b []byte, h header) []byte {
+	b, start := wire.Begin(b, responseHeader)
+	b, value := wire.Begin(wire.AppendBytes(b, headerName, h.name), headerValue)
+	return wire.End(wire.End(strconv.AppendUint(b, h.value, 10), value), start)
 }
 
 // plainest spells p as one unit where it can: 60 seconds are a minute. An Envoy
@@ -106,7 +109,7 @@ func plainest(p meter.Period) meter.Period {
 }
 
 // printable makes a limit's name fit for the header into which Envoy copies it
-// unchecked. Map also replaces invalid UTF-8, and copies only what it changes.
+// unchecked. Map also replaces invalid UTF-8, for which Envoy would drop the reply.
 func printable(name string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {

@@ -1,10 +1,11 @@
 package rls
 
 import (
-	"encoding/binary"
 	"unsafe"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"extauthz/internal/wire"
 )
 
 // A tag is a field's number and wire type, as on the wire: number<<3 | type. So
@@ -75,44 +76,9 @@ func (f *fields) unwrap(value uint64) uint64 {
 	return value
 }
 
-// appendNumber appends a varint field, unless it is zero.
-func appendNumber(b []byte, t tag, v uint64) []byte {
-	if v == 0 {
-		return b
-	}
-	return binary.AppendUvarint(binary.AppendUvarint(b, uint64(t)), v)
-}
-
-// appendText appends a string or bytes field, unless it is empty. Envoy drops a
-// reply with invalid UTF-8 in a string, and lets the request through.
-func appendText(b []byte, t tag, s string) []byte {
-	if s == "" {
-		return b
-	}
-	return protowire.AppendString(binary.AppendUvarint(b, uint64(t)), s)
-}
-
 // appendWrapped appends a message whose field 1 is v: a wrapped integer, or a
 // Duration of whole seconds.
-func appendWrapped(b []byte, t tag, v uint64) []byte {
-	b, start := begin(b, t)
-	return end(appendNumber(b, wrappedValue, v), start)
-}
-
-// begin opens a delimited field whose length is not known yet. The caller
-// appends its content and then calls end.
-func begin(b []byte, t tag) (_ []byte, start int) {
-	b = append(binary.AppendUvarint(b, uint64(t)), 0)
-	return b, len(b)
-}
-
-// end fills in a field's length, and moves its content if one byte is too few.
-func end(b []byte, start int) []byte {
-	length := uint64(len(b[start:]))
-	if more := protowire.SizeVarint(length) - 1; more > 0 {
-		b = append(b, make([]byte, more)...)
-		copy(b[start+more:], b[start:])
-	}
-	binary.PutUvarint(b[start-1:], length)
-	return b
+func appendWrapped(b []byte, number protowire.Number, v uint64) []byte {
+	b, start := wire.Begin(b, number)
+	return wire.End(wire.AppendUint(b, 1, v), start)
 }

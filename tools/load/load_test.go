@@ -87,8 +87,8 @@ func TestMessagesLargerThanTheWindows(t *testing.T) {
 
 func TestEachCallCarriesItsTimeout(t *testing.T) {
 	conn, _ := connect(t)
-	for _, hours := range []time.Duration{1, 1, 1, 2, 1, 2, 2, 1} {
-		timeout := hours * time.Hour
+	for _, hours := range []int{1, 1, 1, 2, 1, 2, 2, 1} {
+		timeout := time.Duration(hours) * time.Hour
 		if got := echo(t, <-send(conn, request("deadline", "", 0), timeout)); got != timeout.String() {
 			t.Errorf("server saw %s, want %s", got, timeout)
 		}

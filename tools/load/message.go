@@ -3,7 +3,7 @@ package load
 import (
 	"time"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	"extauthz/internal/wire"
 )
 
 // Method is the path of Envoy's rate-limit call.
@@ -20,16 +20,11 @@ type Reply struct {
 // Over reports whether the call was answered OVER_LIMIT.
 func (r Reply) Over() bool {
 	const overallCode, overLimit = 1, 2
-	for b := r.Body; len(b) > 0; {
-		number, kind, n := protowire.ConsumeField(b)
-		if n < 0 {
-			break
+	fields := wire.Read(r.Body)
+	for fields.Next() {
+		if fields.Number == overallCode {
+			return fields.Uint == overLimit
 		}
-		if number == overallCode && kind == protowire.VarintType {
-			code, _ := protowire.ConsumeVarint(b[protowire.SizeTag(number):])
-			return code == overLimit
-		}
-		b = b[n:]
 	}
 	return false
 }
@@ -42,20 +37,13 @@ type Descriptor []Entry
 
 // Request encodes a RateLimitRequest. Servers read zero hits as one.
 func Request(domain string, descriptors []Descriptor, hits uint32) []byte {
-	b := appendField(nil, 1, []byte(domain))
+	b := wire.AppendBytes(nil, 1, domain)
 	for _, d := range descriptors {
 		var entries []byte
 		for _, e := range d {
-			entries = appendField(entries, 1, appendField(appendField(nil, 1, []byte(e.Key)), 2, []byte(e.Value)))
+			entries = wire.AppendBytes(entries, 1, wire.AppendBytes(wire.AppendBytes(nil, 1, e.Key), 2, e.Value))
 		}
-		b = appendField(b, 2, entries)
+		b = wire.AppendBytes(b, 2, entries)
 	}
-	if hits > 0 {
-		b = protowire.AppendVarint(protowire.AppendTag(b, 3, protowire.VarintType), uint64(hits))
-	}
-	return b
-}
-
-func appendField(b []byte, number protowire.Number, value []byte) []byte {
-	return protowire.AppendBytes(protowire.AppendTag(b, number, protowire.BytesType), value)
+	return wire.AppendUint(b, 3, uint64(hits))
 }
