@@ -10,7 +10,7 @@ import (
 
 // A tag is a field's number and wire type, as on the wire: number<<3 | type. So
 // a known number with the wrong type is an unknown field, as protobuf has it.
-type tag uint64
+type tag = uint64
 
 const (
 	varint    = tag(protowire.VarintType)
@@ -40,7 +40,7 @@ func (f *fields) next() bool {
 		f.malformed = true
 		return false
 	}
-	f.tag, f.rest = tag(protowire.EncodeTag(number, kind)), f.rest[n:]
+	f.tag, f.rest = protowire.EncodeTag(number, kind), f.rest[n:]
 	switch kind {
 	case protowire.VarintType:
 		f.number, n = protowire.ConsumeVarint(f.rest)
