@@ -30,10 +30,14 @@ const (
 func Watch(ctx context.Context, paths []string, current *rules.Set, reload <-chan struct{}, log *slog.Logger,
 	loaded func(*rules.Set, rules.Problems),
 ) {
-	w := &watcher{paths: paths, loaded: loaded}
+	w := &watcher{paths: paths, poll: poll, loaded: loaded}
 	if current != nil {
 		w.version = current.Version()
 	}
+	w.watch(ctx, reload, log)
+}
+
+func (w *watcher) watch(ctx context.Context, reload <-chan struct{}, log *slog.Logger) {
 	notifier, err := fsnotify.NewWatcher()
 	if err != nil {
 		log.Warn("cannot watch rule files; changes will load late", "every", poll, "error", err)
@@ -70,6 +74,7 @@ func subscriber(notifier *fsnotify.Watcher, log *slog.Logger) func(dirs []string
 // all ways of saving alike, and a busy neighbour cannot hold up a reload.
 type watcher struct {
 	paths     []string
+	poll      time.Duration
 	subscribe func(dirs []string) // nil without events
 	loaded    func(*rules.Set, rules.Problems)
 
@@ -83,7 +88,7 @@ func (w *watcher) run(ctx context.Context, reload <-chan struct{}, events <-chan
 	w.look()
 	w.good, _ = w.seen.read() // Its problems are reported once the files have settled.
 
-	ticker := time.NewTicker(poll)
+	ticker := time.NewTicker(w.poll)
 	defer ticker.Stop()
 	due := time.After(debounce)
 	for {
@@ -170,10 +175,12 @@ func cutShort(earlier, files []rules.File) rules.Problems {
 	for _, file := range files {
 		lost, isPrefix := bytes.CutPrefix(whole[file.Name], file.Data)
 		restOfLine, _, _ := bytes.Cut(lost, []byte("\n"))
-		lastLine := file.Data[bytes.LastIndexByte(file.Data, '\n')+1:]
-		if isPrefix && len(lastLine) > 0 && len(bytes.TrimSpace(restOfLine)) > 0 {
+		if !isPrefix || len(bytes.TrimSpace(restOfLine)) == 0 {
+			continue
+		}
+		if line, column := rules.End(file.Data); column > 1 {
 			problems = append(problems, rules.Problem{
-				File: file.Name, Line: bytes.Count(file.Data, []byte("\n")) + 1, Column: len(bytes.Runes(lastLine)) + 1,
+				File: file.Name, Line: line, Column: column,
 				Message: "the file seems cut short within this line: finish writing it, or end it with a line break",
 			})
 		}

@@ -125,8 +125,14 @@ func overlay(earlier, later *yaml.Node) *yaml.Node {
 	if earlier.Kind != yaml.MappingNode || later.Kind != yaml.MappingNode {
 		return later
 	}
-	both := *later
+	// The result is a map of merge keys. It stays flat however often the key repeats.
+	const overlaid = yaml.Style(1 << 31) // no parsed node has it
 	merge := &yaml.Node{Kind: yaml.ScalarNode, Tag: mergeTag}
-	both.Content = append([]*yaml.Node{merge, earlier}, later.Content...)
+	layers := []*yaml.Node{merge, earlier}
+	if earlier.Style == overlaid {
+		layers = earlier.Content
+	}
+	both := *later
+	both.Style, both.Content = overlaid, append(layers, merge, later)
 	return &both
 }

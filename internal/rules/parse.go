@@ -71,8 +71,8 @@ type parser struct {
 	expanded int // size of the documents so far, aliases expanded
 
 	file     string
-	sizes    map[*yaml.Node]int             // of this file's anchored nodes
-	metadata map[*yaml.Node]*structpb.Value // converted once, however many aliases lead there
+	sizes    map[*yaml.Node]int              // of this file's anchored nodes
+	metadata map[metadataKey]*structpb.Value // converted once, however many aliases lead there
 
 	problems         Problems
 	reported         map[Problem]bool // aliases lead to one mistake many times
@@ -81,11 +81,11 @@ type parser struct {
 }
 
 func (p *parser) readFile(file File) {
-	p.file, p.sizes, p.metadata = file.Name, map[*yaml.Node]int{}, map[*yaml.Node]*structpb.Value{}
+	p.file, p.sizes, p.metadata = file.Name, map[*yaml.Node]int{}, map[metadataKey]*structpb.Value{}
 	before := len(p.problems)
 
 	if text, err := plainText(file.Data); err != nil {
-		p.errorf(position(1, 1), "%v: save the file as UTF-8", err)
+		p.errorf(position(End(text)), "invalid UTF-8: save the file as UTF-8")
 	} else {
 		p.digest.Write(binary.BigEndian.AppendUint64(nil, uint64(len(text))))
 		p.digest.Write(text)

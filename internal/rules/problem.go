@@ -1,10 +1,12 @@
 package rules
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // Problem is a mistake in a rule file. Line and Column count from 1, and are 0
@@ -34,6 +36,11 @@ func quoteIfUnprintable(text string) string {
 		return strconv.Quote(text)
 	}
 	return text
+}
+
+// End returns the line and column just after text.
+func End(text []byte) (line, column int) {
+	return bytes.Count(text, newline) + 1, utf8.RuneCount(text[bytes.LastIndex(text, newline)+1:]) + 1
 }
 
 // Problems lists mistakes in the order of their files and lines.

@@ -80,7 +80,7 @@ func (p *parser) text(kv pair) string {
 // bytes is like text, but also takes !!binary, for what is not UTF-8.
 func (p *parser) bytes(kv pair) string {
 	text := p.text(kv)
-	if kv.value.Tag == binaryTag && kv.value.Decode(&text) != nil {
+	if text != "" && kv.value.Tag == binaryTag && kv.value.Decode(&text) != nil {
 		p.invalid(kv, "want base64 after !!binary")
 	}
 	return text
@@ -88,7 +88,7 @@ func (p *parser) bytes(kv pair) string {
 
 // asBool reads the booleans of YAML 1.1, which include yes and on.
 func asBool(n *yaml.Node) (value, ok bool) {
-	if n.Style != 0 && n.Tag != boolTag {
+	if n.Kind != yaml.ScalarNode || n.Style != 0 && n.Tag != boolTag {
 		return false, false
 	}
 	err := n.Decode(&value)

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -17,9 +18,10 @@ import (
 var newline = []byte("\n")
 
 // plainText returns UTF-8 with Unix line ends, so that neither positions nor
-// the version depend on how a file was saved.
+// the version depend on how a file was saved. With an error it returns the text
+// up to the fault.
 func plainText(data []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), data)
 	return bytes.ReplaceAll(text, []byte("\r\n"), newline), err
 }
 
@@ -83,7 +85,6 @@ func (e *syntaxError) libraryLine() int {
 }
 
 var syntaxFixes = []struct{ symptom, fix string }{
-	{"UTF-8", "save the file as UTF-8"},
 	{"control characters", "save the file as UTF-8 text"},
 	{"tab character", "indent with spaces"},
 	{"cannot start any token", "indent with spaces, and quote a value that starts with @, % or `"},
