@@ -25,7 +25,17 @@ type Algorithm uint8
 const (
 	SlidingWindow Algorithm = 1
 	FixedWindow   Algorithm = 2
+	TokenBucket   Algorithm = 3
+	LeakyBucket   Algorithm = 4
+	// Concurrent counts leases. Its period is how long one lasts.
+	Concurrent Algorithm = 5
 )
+
+// Valid reports whether a is one of the algorithms.
+func (a Algorithm) Valid() bool { return a >= SlidingWindow && a <= Concurrent }
+
+// Drains reports whether spending is given back at a constant rate.
+func (a Algorithm) Drains() bool { return a == TokenBucket || a == LeakyBucket }
 
 // String returns the name that rule files use.
 func (a Algorithm) String() string {
@@ -34,6 +44,12 @@ func (a Algorithm) String() string {
 		return "sliding_window"
 	case FixedWindow:
 		return "fixed_window"
+	case TokenBucket:
+		return "token_bucket"
+	case LeakyBucket:
+		return "leaky_bucket"
+	case Concurrent:
+		return "concurrent"
 	}
 	return "unknown"
 }
@@ -52,4 +68,14 @@ type Limit struct {
 	Amount    uint64
 	Period    Period
 	Algorithm Algorithm
+	// Burst is the size of a bucket. Zero means Amount.
+	Burst uint64
+}
+
+// Capacity is the most that can be spent at one moment.
+func (l Limit) Capacity() uint64 {
+	if l.Burst > 0 && l.Amount > 0 {
+		return l.Burst
+	}
+	return l.Amount
 }

@@ -110,6 +110,9 @@ func (p Period) months() int {
 // Identity is equal for limits whose windows always coincide, however their
 // periods are spelt: 60 seconds are a minute, but 30 days are no calendar month.
 func (l Limit) Identity() uint64 {
+	if l.Algorithm == Concurrent {
+		return uint64(Concurrent)
+	}
 	length, calendar := uint64(l.Period.Duration()/time.Second), Second
 	if l.Algorithm == FixedWindow {
 		if months := l.Period.months(); months > 0 {

@@ -1,0 +1,123 @@
+package counter
+
+import (
+	"math"
+	"slices"
+	"unsafe"
+
+	"extauthz/internal/meter"
+)
+
+// entry is one key in 64 bytes and no pointers, so the collector skips it. A
+// count of one modest cell, which is what a key seen once has, fits inside.
+// Any other is kept among its shard's large counts.
+type entry struct {
+	key        Key
+	born, last meter.Time
+	node       meter.NodeID
+	amount     uint32
+	periods    uint32
+	// spent is the position among the large counts when the entry is large.
+	spent     uint32
+	confirmed uint32
+	recent    [2]uint32
+	unit      meter.Unit
+	algorithm meter.Algorithm
+	cellFlags meter.Flags
+	flags     entryFlags
+}
+
+type entryFlags uint8
+
+const (
+	large entryFlags = 1 << iota
+	// queued entries are on their shard's list of keys to announce.
+	queued
+	// refusing entries refused the latest call that they saw.
+	refusing
+)
+
+// What the table's bound counts. An entry's share of the index varies with how
+// full that is; this is the most.
+const (
+	entryBytes = int64(unsafe.Sizeof(entry{})) + 12
+	largeBytes = int64(unsafe.Sizeof(largeCount{})) + 16
+	cellBytes  = int64(unsafe.Sizeof(meter.Cell{}))
+)
+
+type largeCount struct {
+	meter.Count
+	// charged is what the table's size holds for this count.
+	charged int64
+}
+
+// load returns the count of e: its large one, or else a copy in scratch.
+func (s *shard) load(e *entry, scratch *meter.Count) *meter.Count {
+	if e.flags&large != 0 {
+		return &s.large[e.spent].Count
+	}
+	scratch.Reset(meter.Limit{
+		Amount:    uint64(e.amount),
+		Period:    meter.Period{Count: e.periods, Unit: e.unit},
+		Algorithm: e.algorithm,
+	})
+	if e.spent > 0 {
+		scratch.Cells = append(scratch.Cells, meter.Cell{
+			Born: e.born, Last: e.last, Node: e.node,
+			Spent: uint64(e.spent), Confirmed: uint64(e.confirmed), Flags: e.cellFlags,
+		})
+		scratch.Recent = [2]uint64{uint64(e.recent[0]), uint64(e.recent[1])}
+		scratch.Recount()
+	}
+	return scratch
+}
+
+// store writes back what load returned, and returns the change in bytes.
+func (s *shard) store(e *entry, count *meter.Count) int64 {
+	if e.flags&large == 0 {
+		if fitsInside(count) {
+			e.pack(count)
+			return 0
+		}
+		s.enlarge(e, count)
+	}
+	kept := s.large[e.spent]
+	if cap(kept.Cells) > 4*len(kept.Cells)+4 {
+		kept.Cells = slices.Clone(kept.Cells)
+	}
+	before := kept.charged
+	kept.charged = largeBytes + int64(cap(kept.Cells))*cellBytes
+	return kept.charged - before
+}
+
+func fitsInside(c *meter.Count) bool {
+	if len(c.Cells) > 1 || c.Mark != (meter.Mark{}) || max(c.Limit.Amount, c.Recent[0], c.Recent[1]) > math.MaxUint32 {
+		return false
+	}
+	return len(c.Cells) == 0 || c.Cells[0].Refunded == 0 && c.Cells[0].Spent > 0 && c.Cells[0].Spent <= math.MaxUint32
+}
+
+func (e *entry) pack(c *meter.Count) {
+	var cell meter.Cell
+	if len(c.Cells) > 0 {
+		cell = c.Cells[0]
+	}
+	e.born, e.last, e.node, e.cellFlags = cell.Born, cell.Last, cell.Node, cell.Flags
+	e.spent, e.confirmed = uint32(cell.Spent), uint32(cell.Confirmed)
+	e.recent = [2]uint32{uint32(c.Recent[0]), uint32(c.Recent[1])}
+	e.amount, e.algorithm = uint32(c.Limit.Amount), c.Limit.Algorithm
+	e.periods, e.unit = c.Limit.Period.Count, c.Limit.Period.Unit
+}
+
+func (s *shard) enlarge(e *entry, count *meter.Count) {
+	kept := &largeCount{Count: *count}
+	kept.Cells = slices.Clone(count.Cells)
+	e.flags |= large
+	if n := len(s.freeLarge); n > 0 {
+		e.spent, s.freeLarge = s.freeLarge[n-1], s.freeLarge[:n-1]
+		s.large[e.spent] = kept
+		return
+	}
+	e.spent = uint32(len(s.large))
+	s.large = append(s.large, kept)
+}

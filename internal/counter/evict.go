@@ -1,0 +1,137 @@
+package counter
+
+import (
+	"encoding/binary"
+	"maps"
+	"time"
+
+	"extauthz/internal/meter"
+)
+
+const (
+	// A full table drops the least of a sample. It looks further while the
+	// sample holds nothing that may be dropped.
+	evictSample = 16
+	evictSearch = 64
+	// overflowSlots is how many overflow counters a shard has for each period.
+	overflowSlots = 16
+	// walkSlice is how many entries a walk visits under one lock.
+	walkSlice = 256
+)
+
+func (t *Table) full() bool { return t.bytes.Load()+entryBytes > t.options.MaxBytes }
+
+// overflowKey is the counter that a key shares when it finds no room. It lies
+// in the key's own shard, and is the same on every node.
+func overflowKey(key Key, limit meter.Limit) Key {
+	shared := Key{0: key[0], 1: key[1] % overflowSlots}
+	binary.LittleEndian.PutUint64(shared[8:], limit.Identity())
+	return shared
+}
+
+// worth orders the keys that may be dropped.
+type worth struct {
+	period time.Duration
+	used   uint64
+}
+
+func (w worth) below(other worth) bool {
+	return w.period < other.period || w.period == other.period && w.used < other.used
+}
+
+// evict drops one key of a locked shard, and reports whether it found one.
+func (t *Table) evict(now meter.Time, s *shard) bool {
+	victim, least := -1, worth{}
+	for seen := 0; seen < min(s.len, evictSearch) && (victim < 0 || seen < evictSample); seen++ {
+		s.hand = (s.hand + 1) % s.len
+		e := s.at(s.hand)
+		count := t.current(now, s, e)
+		if count.Empty() {
+			t.remove(s, s.hand)
+			return true
+		}
+		w := worth{period: count.Limit.Period.Duration(), used: count.Used(now, t.View())}
+		protected := e.flags&refusing != 0 || w.used >= count.Limit.Amount || w.period >= meter.QuotaPeriod
+		if (w.used == 0 || !protected) && (victim < 0 || w.below(least)) {
+			victim, least = s.hand, w
+		}
+	}
+	if victim < 0 {
+		return false
+	}
+	t.remove(s, victim)
+	t.evicted.Add(1)
+	return true
+}
+
+// Cursor is a place in a walk over the table. The zero value is the start.
+type Cursor struct {
+	Shard uint32
+	// Left is how many of the shard's entries remain, or zero before the first.
+	Left uint32
+}
+
+// Done reports whether the walk is over.
+func (c Cursor) Done() bool { return c.Shard >= shardCount }
+
+// walk visits a slice of one shard under its lock, until visit returns false.
+// visit may remove the entry that it is given.
+func (t *Table) walk(from Cursor, visit func(s *shard, position int) bool) Cursor {
+	s := &t.shards[from.Shard]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	left := s.len
+	if from.Left > 0 {
+		left = min(left, int(from.Left))
+	}
+	for stop, more := max(left-walkSlice, 0), true; left > stop && more; {
+		left--
+		more = visit(s, left)
+	}
+	if left == 0 {
+		return Cursor{Shard: from.Shard + 1}
+	}
+	return Cursor{Shard: from.Shard, Left: uint32(left)}
+}
+
+// SweepEvery is how often Sweep should run. The table is then covered every ten
+// seconds.
+const SweepEvery = 100 * time.Millisecond
+
+// Sweep frees the expired keys in the next hundredth of the table. Only one
+// goroutine may call it.
+func (t *Table) Sweep(now meter.Time) {
+	for budget := t.keys.Load()/100 + 3; budget > 0; budget-- {
+		if t.sweep.Left == 0 {
+			t.tidy(now, &t.shards[t.sweep.Shard])
+		}
+		t.sweep = t.walk(t.sweep, func(s *shard, position int) bool {
+			budget--
+			if e := s.at(position); t.current(now, s, e).Empty() {
+				t.remove(s, position)
+			} else if e.flags&large != 0 {
+				t.store(s, e, &s.large[e.spent].Count)
+			}
+			return true
+		})
+		if t.sweep.Done() {
+			t.sweep = Cursor{}
+		}
+	}
+}
+
+// tidy drops a shard's lapsed holds, and some keys if counts that were already
+// there have outgrown the bound.
+func (t *Table) tidy(now meter.Time, s *shard) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.holds, func(_ Key, h hold) bool { return h.until <= now })
+	if len(s.holds) == 0 {
+		s.holds = nil
+	}
+	for range evictSearch {
+		if t.bytes.Load() <= t.options.MaxBytes || !t.evict(now, s) {
+			break
+		}
+	}
+}

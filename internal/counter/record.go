@@ -1,0 +1,153 @@
+package counter
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+
+	"extauthz/internal/meter"
+	"extauthz/internal/wire"
+)
+
+// RecordField is the protobuf field that holds records, in gossip and on disk.
+// A message that carries them is free to use every other number.
+const RecordField = 1
+
+// The fields of a record. Numbers are never reused.
+const (
+	fieldKey = iota + 1
+	// fieldKind holds the algorithm in its low three bits, then three bits of the
+	// period's unit, then the number of units.
+	fieldKind
+	fieldAmount
+	// fieldCells is packed varints, five for each cell: the node, Born less that
+	// of the cell before, Last less Born (zigzag), Spent and Refunded.
+	fieldCells
+	fieldMarkBefore
+	fieldMarkFull
+)
+
+// latest bounds the times in a record, so that adding a period cannot overflow.
+const latest = math.MaxInt64 - uint64(meter.MaxPeriod)
+
+// record is a copy of part of a count. One without a valid algorithm only names
+// its key: it is bare, or comes from a later version.
+type record struct {
+	key   Key
+	limit meter.Limit
+	mark  meter.Mark
+	cells []meter.Cell
+}
+
+func appendBareRecord(b []byte, key *Key) []byte {
+	b, start := wire.Begin(b, RecordField)
+	return wire.End(wire.AppendBytes(b, fieldKey, key[:]), start)
+}
+
+// appendRecord appends nothing if keep leaves nothing to tell.
+func appendRecord(before []byte, key *Key, count *meter.Count, keep Filter) []byte {
+	b, start := wire.Begin(before, RecordField)
+	b = wire.AppendBytes(b, fieldKey, key[:])
+	limit := &count.Limit
+	b = wire.AppendUint(b, fieldKind, uint64(limit.Period.Count)<<6|uint64(limit.Period.Unit)<<3|uint64(limit.Algorithm))
+	b = wire.AppendUint(b, fieldAmount, limit.Amount)
+	b = wire.AppendUint(b, fieldMarkBefore, uint64(count.Mark.Before))
+	b = wire.AppendUint(b, fieldMarkFull, uint64(count.Mark.Full))
+	b, cells := wire.Begin(b, fieldCells)
+	var born meter.Time
+	for i := range count.Cells {
+		if cell := &count.Cells[i]; keep(cell) {
+			b = binary.AppendUvarint(b, uint64(cell.Node))
+			b = binary.AppendUvarint(b, uint64(cell.Born-born))
+			b = binary.AppendVarint(b, int64(cell.Last-cell.Born))
+			b = binary.AppendUvarint(b, cell.Spent)
+			b = binary.AppendUvarint(b, cell.Refunded)
+			born = cell.Born
+		}
+	}
+	if len(b) == cells && count.Mark == (meter.Mark{}) {
+		return b[:len(before)]
+	}
+	return wire.End(wire.End(b, cells), start)
+}
+
+var recordPool = sync.Pool{New: func() any { return new(record) }}
+
+func eachRecord(message []byte, visit func(*record)) error {
+	r := recordPool.Get().(*record)
+	defer recordPool.Put(r)
+	fields := wire.Read(message)
+	for fields.Next() {
+		if fields.Number != RecordField {
+			continue
+		}
+		if err := r.decode(fields.Bytes); err != nil {
+			return fmt.Errorf("bad record: %w", err)
+		}
+		visit(r)
+	}
+	return fields.Err()
+}
+
+func (r *record) decode(b []byte) error {
+	*r = record{cells: r.cells[:0]}
+	var key []byte
+	var before, full uint64
+	fields := wire.Read(b)
+	for fields.Next() {
+		switch fields.Number {
+		case fieldKey:
+			key = fields.Bytes
+		case fieldKind:
+			r.limit.Algorithm = meter.Algorithm(fields.Uint & 7)
+			r.limit.Period = meter.Period{Unit: meter.Unit(fields.Uint >> 3 & 7), Count: uint32(fields.Uint >> 6)}
+		case fieldAmount:
+			r.limit.Amount = fields.Uint
+		case fieldMarkBefore:
+			before = fields.Uint
+		case fieldMarkFull:
+			full = fields.Uint
+		case fieldCells:
+			if err := r.decodeCells(fields.Bytes); err != nil {
+				return err
+			}
+		}
+	}
+	switch {
+	case fields.Err() != nil:
+		return fields.Err()
+	case len(key) != len(Key{}):
+		return fmt.Errorf("a key of %d bytes, want %d", len(key), len(Key{}))
+	case r.limit.Algorithm.Valid() && !r.limit.Period.Valid():
+		return errors.New("no valid period")
+	case before > latest || full > math.MaxInt64 || before|full != 0 && r.limit.Algorithm.Valid() && !r.limit.Algorithm.Drains():
+		return errors.New("a mark out of range")
+	}
+	r.key, r.mark = Key(key), meter.Mark{Before: meter.Time(before), Full: meter.Time(full)}
+	return nil
+}
+
+func (r *record) decodeCells(b []byte) error {
+	var born uint64
+	for len(b) > 0 {
+		var v [5]uint64
+		for i := range v {
+			var n int
+			if v[i], n = binary.Uvarint(b); n <= 0 {
+				return errors.New("a cell is cut short")
+			}
+			b = b[n:]
+		}
+		born = meter.Sum(born, v[1])
+		last := born + (v[2]>>1 ^ -(v[2] & 1))
+		if born > latest || last > latest {
+			return errors.New("a cell's time is out of range")
+		}
+		r.cells = append(r.cells, meter.Cell{
+			Node: meter.NodeID(v[0]), Born: meter.Time(born), Last: meter.Time(last), Spent: v[3], Refunded: v[4],
+		})
+	}
+	return nil
+}

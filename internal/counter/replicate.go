@@ -1,0 +1,126 @@
+package counter
+
+import (
+	"math/bits"
+	"slices"
+
+	"extauthz/internal/meter"
+)
+
+// Filter picks the cells that go into a record.
+type Filter func(*meter.Cell) bool
+
+// Everything is the Filter that picks every cell.
+func Everything(*meter.Cell) bool { return true }
+
+// Touched is the Filter that picks the cells that this node changed.
+func Touched(cell *meter.Cell) bool { return cell.Flags&meter.Touched != 0 }
+
+func takeDirty(cell *meter.Cell) bool {
+	dirty := cell.Flags&meter.Dirty != 0
+	cell.Flags &^= meter.Dirty
+	return dirty
+}
+
+func (t *Table) enqueue(s *shard, e *entry) {
+	if e.flags&queued != 0 {
+		return
+	}
+	e.flags |= queued
+	if s.dirty = append(s.dirty, e.key); len(s.dirty) == 1 {
+		t.dirty[e.key[0]/64].Or(1 << (e.key[0] % 64))
+	}
+}
+
+// Drain appends a record of each change not yet announced. Whenever that takes
+// records past size, it hands them to flush and carries on with what flush
+// returns. flush runs under a lock, and must not use the table.
+func (t *Table) Drain(now meter.Time, records []byte, size int, flush func([]byte) []byte) []byte {
+	for word := range t.dirty {
+		for set := t.dirty[word].Swap(0); set != 0; set &= set - 1 {
+			s := &t.shards[word*64+bits.TrailingZeros64(set)]
+			s.mu.Lock()
+			for i := range s.dirty {
+				if e := s.find(&s.dirty[i]); e != nil && e.flags&queued != 0 {
+					e.flags &^= queued
+					count := t.current(now, s, e)
+					records = appendRecord(records, &e.key, count, takeDirty)
+					t.store(s, e, count)
+				}
+				if len(records) >= size {
+					records = flush(records)
+				}
+			}
+			s.dirty = s.dirty[:0]
+			s.mu.Unlock()
+		}
+	}
+	return records
+}
+
+// Page appends records from a cursor onwards, until they pass size or the table
+// ends. A walk from the zero Cursor until Done meets every key that was in the
+// table throughout, some perhaps twice.
+func (t *Table) Page(now meter.Time, from Cursor, keep Filter, records []byte, size int) ([]byte, Cursor) {
+	// A page that finds little to send must not keep its goroutine for long.
+	for visits := size / 8; !from.Done() && len(records) < size && visits > 0; {
+		from = t.walk(from, func(s *shard, position int) bool {
+			e := s.at(position)
+			records = appendRecord(records, &e.key, t.current(now, s, e), keep)
+			visits--
+			return len(records) < size
+		})
+	}
+	return records, from
+}
+
+// Merge takes in the records among the fields of a message. After an error, the
+// records before it have been merged.
+func (t *Table) Merge(now meter.Time, message []byte) error {
+	return t.merge(now, message, nil)
+}
+
+// MergeOutcome is Merge for the outcome of a peer's round. It also confirms this
+// node's spending in the records, and lifts holds up to the ticket.
+func (t *Table) MergeOutcome(now meter.Time, message []byte, ticket Ticket) error {
+	return t.merge(now, message, &ticket)
+}
+
+func (t *Table) merge(now meter.Time, message []byte, outcome *Ticket) error {
+	return eachRecord(message, func(r *record) {
+		s := t.shard(&r.key)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if r.limit.Algorithm.Valid() {
+			t.mergeLocked(now, s, r, outcome != nil)
+		}
+		if outcome != nil {
+			s.lift(&r.key, *outcome)
+		}
+	})
+}
+
+func (t *Table) mergeLocked(now meter.Time, s *shard, r *record, confirm bool) {
+	e, view, count := s.find(&r.key), t.View(), &s.scratch
+	if e == nil {
+		if t.full() && !t.evict(now, s) && !isOverflow(&r.key) {
+			t.unmerged.Add(1)
+			return
+		}
+		count.Reset(r.limit)
+	} else if count = t.current(now, s, e); count.Limit.Algorithm != r.limit.Algorithm {
+		return
+	}
+	count.Merge(now, view, r.limit, r.mark, r.cells)
+	if confirm {
+		count.Confirm(view, r.cells)
+	}
+	if e == nil && !count.Empty() {
+		e = t.insert(s, &r.key)
+	}
+	if e != nil {
+		t.store(s, e, count)
+	}
+}
+
+func isOverflow(key *Key) bool { return slices.Max(key[2:8]) == 0 }

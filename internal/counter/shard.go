@@ -1,0 +1,143 @@
+package counter
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"sync"
+
+	"extauthz/internal/meter"
+)
+
+const (
+	shardCount = 256
+	chunkSize  = 64
+	// An index slot holds a position plus one under eight bits of the hash, so
+	// most probes that miss touch no entry.
+	positionBits = 24
+	positionMask = 1<<positionBits - 1
+	minIndex     = 16
+)
+
+// shard is a hash table whose entries lie densely in chunks. It grows without
+// copying them, and a Go map would take twice the memory.
+type shard struct {
+	mu     sync.Mutex
+	seed   [2]uint64
+	index  []uint32
+	chunks []*[chunkSize]entry
+	len    int
+
+	large     []*largeCount
+	freeLarge []uint32
+
+	holds map[Key]hold
+	// dirty lists the keys to announce.
+	dirty []Key
+	// hand is where the next search for a key to drop begins.
+	hand int
+	// scratch is for whoever holds the lock.
+	scratch meter.Count
+}
+
+// hash is seeded because callers choose values, and could search for digests
+// that crowd one part of the index.
+func (s *shard) hash(key *Key) uint64 {
+	hi, lo := bits.Mul64(binary.LittleEndian.Uint64(key[:])^s.seed[0], binary.LittleEndian.Uint64(key[8:])^s.seed[1])
+	return hi ^ lo
+}
+
+func tag(hash uint64) uint32 { return uint32(hash>>56) << positionBits }
+
+func (s *shard) at(position int) *entry { return &s.chunks[position/chunkSize][position%chunkSize] }
+
+func (s *shard) inSlot(slot uint64) *entry { return s.at(int(s.index[slot]&positionMask) - 1) }
+
+// probe returns the slot that holds key, or the empty one where it would go.
+func (s *shard) probe(key *Key) (slot uint64, hash uint64) {
+	hash = s.hash(key)
+	mask := uint64(len(s.index) - 1)
+	for slot = hash & mask; s.index[slot] != 0; slot = (slot + 1) & mask {
+		if s.index[slot]&^positionMask == tag(hash) && s.inSlot(slot).key == *key {
+			break
+		}
+	}
+	return slot, hash
+}
+
+// find returns the entry of key, or nil. It stays valid until the next remove.
+func (s *shard) find(key *Key) *entry {
+	if s.len == 0 {
+		return nil
+	}
+	if slot, _ := s.probe(key); s.index[slot] != 0 {
+		return s.inSlot(slot)
+	}
+	return nil
+}
+
+// insert adds a key that is not there.
+func (s *shard) insert(key *Key) *entry {
+	if 4*(s.len+1) > 3*len(s.index) {
+		s.reindex(max(minIndex, 2*len(s.index)))
+	}
+	if s.len == len(s.chunks)*chunkSize {
+		s.chunks = append(s.chunks, new([chunkSize]entry))
+	}
+	e := s.at(s.len)
+	*e = entry{key: *key}
+	s.link(s.len)
+	s.len++
+	return e
+}
+
+// link points the index at a position.
+func (s *shard) link(position int) {
+	slot, hash := s.probe(&s.at(position).key)
+	s.index[slot] = tag(hash) | uint32(position+1)
+}
+
+func (s *shard) reindex(size int) {
+	s.index = make([]uint32, size)
+	for position := range s.len {
+		s.link(position)
+	}
+}
+
+// remove drops an entry and returns the bytes freed. The last entry takes its
+// place, so a walk from the end misses nothing that was there when it began.
+func (s *shard) remove(position int) int64 {
+	e, freed := s.at(position), entryBytes
+	if e.flags&large != 0 {
+		freed += s.large[e.spent].charged
+		s.large[e.spent] = nil
+		s.freeLarge = append(s.freeLarge, e.spent)
+		if len(s.freeLarge) == len(s.large) {
+			s.large, s.freeLarge = nil, nil
+		}
+	}
+	s.unlink(&e.key)
+	if s.len--; position < s.len {
+		*e = *s.at(s.len)
+		s.link(position)
+	}
+	if last := len(s.chunks) - 1; s.len+chunkSize/2 <= last*chunkSize {
+		s.chunks[last] = nil
+		s.chunks = s.chunks[:last]
+	}
+	if len(s.index) > minIndex && 8*s.len < len(s.index) {
+		s.reindex(len(s.index) / 2)
+	}
+	return freed
+}
+
+// unlink empties a key's slot, and moves up the keys that probed past it.
+func (s *shard) unlink(key *Key) {
+	mask := uint64(len(s.index) - 1)
+	gap, _ := s.probe(key)
+	for slot := (gap + 1) & mask; s.index[slot] != 0; slot = (slot + 1) & mask {
+		if home := s.hash(&s.inSlot(slot).key) & mask; (slot-home)&mask >= (slot-gap)&mask {
+			s.index[gap], gap = s.index[slot], slot
+		}
+	}
+	s.index[gap] = 0
+}

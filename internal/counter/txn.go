@@ -1,0 +1,123 @@
+package counter
+
+import "extauthz/internal/meter"
+
+// Ref is one count in a Txn.
+type Ref struct {
+	// Key is the count's key: the one added, or an overflow counter's.
+	Key Key
+	// Count may be read and changed between Open and Close.
+	Count *meter.Count
+	// Held is set while a peer may be spending what this node thinks is left.
+	Held bool
+	// Changed tells Close that Count was charged or refunded.
+	Changed bool
+	// Refusing tells Close that the count refused the call, which protects it
+	// from being dropped.
+	Refusing bool
+
+	wanted  Key
+	limit   meter.Limit
+	entry   *entry
+	scratch meter.Count
+}
+
+// Txn reads and changes several counts as one. Its zero value is ready, and it
+// allocates nothing when reused.
+type Txn struct {
+	Refs []Ref
+	// View is the table's view when the Txn was opened.
+	View *meter.View
+}
+
+// Reset empties the Txn.
+func (x *Txn) Reset() { x.Refs = x.Refs[:0] }
+
+// Add names a count and returns its position in Refs. Keys must be added in
+// rising order, each once.
+func (x *Txn) Add(key Key, limit meter.Limit) int {
+	n := len(x.Refs)
+	if n == cap(x.Refs) {
+		x.Refs = append(x.Refs, Ref{})
+	}
+	x.Refs = x.Refs[:n+1]
+	x.Refs[n].wanted, x.Refs[n].limit = key, limit
+	return n
+}
+
+// firstInShard reports whether Refs[i] is the one that locks its shard.
+func (x *Txn) firstInShard(i int) bool { return i == 0 || x.Refs[i].wanted[0] != x.Refs[i-1].wanted[0] }
+
+// Open locks the counts of x and brings them up to now.
+func (t *Table) Open(now meter.Time, x *Txn) {
+	for i := range x.Refs {
+		ref := &x.Refs[i]
+		s := t.shard(&ref.wanted)
+		if x.firstInShard(i) {
+			s.mu.Lock()
+		}
+		ref.Key = ref.wanted
+		// Dropping keys moves others, so all room is made before any is found.
+		if t.full() && s.find(&ref.Key) == nil && !t.evict(now, s) {
+			ref.Key = overflowKey(ref.wanted, ref.limit)
+		}
+	}
+	x.View = t.View()
+	for i := range x.Refs {
+		t.open(now, x.View, &x.Refs[i])
+	}
+}
+
+func (t *Table) open(now meter.Time, view *meter.View, ref *Ref) {
+	s := t.shard(&ref.Key)
+	ref.Changed, ref.Refusing, ref.Held = false, false, s.held(now, &ref.Key)
+	ref.entry, ref.Count = s.find(&ref.Key), &ref.scratch
+	ref.scratch.Reset(ref.limit)
+	if ref.Key != ref.wanted {
+		t.openOverflow(s, ref)
+	}
+	if ref.entry != nil {
+		ref.Count = s.load(ref.entry, &ref.scratch)
+		ref.Count.Advance(now, view)
+		ref.Count.Apply(now, view, ref.limit)
+	}
+}
+
+// openOverflow makes the counter a large one, so that two keys of one call that
+// fall on it share one count.
+func (t *Table) openOverflow(s *shard, ref *Ref) {
+	t.overflowed.Add(1)
+	if ref.entry == nil {
+		ref.entry = t.insert(s, &ref.Key)
+		ref.entry.pack(&ref.scratch)
+	}
+	if ref.entry.flags&large == 0 {
+		s.enlarge(ref.entry, s.load(ref.entry, &ref.scratch))
+	}
+}
+
+// Close stores the counts of x and unlocks them.
+func (t *Table) Close(x *Txn) {
+	for i := len(x.Refs) - 1; i >= 0; i-- {
+		ref := &x.Refs[i]
+		s := t.shard(&ref.Key)
+		if ref.entry == nil && !ref.Count.Empty() {
+			ref.entry = t.insert(s, &ref.Key)
+		}
+		if e := ref.entry; e != nil {
+			t.store(s, e, ref.Count)
+			if ref.Refusing {
+				e.flags |= refusing
+			} else if ref.Changed {
+				e.flags &^= refusing
+			}
+			if ref.Changed && t.options.Announce {
+				t.enqueue(s, e)
+			}
+		}
+		ref.entry, ref.Count = nil, nil
+		if x.firstInShard(i) {
+			s.mu.Unlock()
+		}
+	}
+}

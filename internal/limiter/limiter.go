@@ -1,0 +1,97 @@
+// Package limiter makes the one decision behind every door: match, check,
+// charge and describe.
+//
+// It never blocks. Prepare works out what a call touches, and Try either settles
+// it or says that this node cannot be sure on its own. The caller then asks its
+// peers, and tries again on a better Basis.
+package limiter
+
+import (
+	"sync/atomic"
+
+	"extauthz/internal/counter"
+	"extauthz/internal/meter"
+	"extauthz/internal/rules"
+)
+
+// Options configures a Limiter.
+type Options struct {
+	// Shadow counts and reports as usual, but refuses nothing.
+	Shadow bool
+	// Quota puts every rule in quota mode.
+	Quota bool
+}
+
+// Limiter decides calls. It is safe for concurrent use.
+type Limiter struct {
+	table   *counter.Table
+	options Options
+	rules   atomic.Pointer[rules.Set]
+}
+
+// New returns a Limiter that keeps its counts in table.
+func New(table *counter.Table, set *rules.Set, options Options) *Limiter {
+	l := &Limiter{table: table, options: options}
+	l.SetRules(set)
+	return l
+}
+
+// SetRules replaces the rules. Counts do not belong to rules, so they carry on.
+func (l *Limiter) SetRules(set *rules.Set) { l.rules.Store(set) }
+
+// Rules returns the rules in force.
+func (l *Limiter) Rules() *rules.Set { return l.rules.Load() }
+
+// Table returns the table of counts.
+func (l *Limiter) Table() *counter.Table { return l.table }
+
+// Call is a request, its verdict, and the memory for getting from one to the
+// other. Reusing a Call makes a decision allocate nothing.
+type Call struct {
+	Request Request
+	Verdict Verdict
+
+	// parts has one element for each descriptor, and claims one for each of
+	// txn.Refs.
+	parts  []part
+	checks []check
+	claims []claim
+	txn    counter.Txn
+
+	name  counter.Name
+	path  []*rules.Rule
+	order []int32
+}
+
+// part is one descriptor's part in a call.
+type part struct {
+	shadow, quota bool
+	// over is set when any of its limits has no room.
+	over bool
+}
+
+// check is one limit that one descriptor met.
+type check struct {
+	key   counter.Key
+	limit meter.Limit
+	name  string
+	cost  uint64
+	// refund gives cost back, and owed charges it even if the call is refused.
+	refund, owed bool
+	part, claim  int32
+
+	room meter.Room
+	over bool
+}
+
+// claim is what a call asks of one count, however many checks share it.
+type claim struct {
+	price, owed, refund uint64
+	// ask is set for good once the node could not settle this count alone.
+	ask bool
+	// pays is set when the price is to be charged.
+	pays bool
+}
+
+// need is the room that the claim's checks require. A look needs one.
+func (c *claim) need() uint64 { return max(c.price, 1) }

@@ -1,0 +1,227 @@
+package meter
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+const never = Time(math.MaxInt64)
+
+// Count is all that a node knows of the spending on one key. Advance must
+// bring it up to date before any other method is given a later time.
+type Count struct {
+	// Limit is the one last applied. It says how cells expire, so a node needs
+	// no rules to keep a count for its peers.
+	Limit Limit
+	// Cells is sorted by Born, then Node. After changing it, call Recount.
+	Cells []Cell
+	// Mark stands for the cells of a bucket that have been folded away.
+	Mark Mark
+	// Recent is what this node spent on a fixed window in the latest two epochs.
+	Recent [2]uint64
+
+	// reserve is Mark.Full as it would be had every peer spent as this node did.
+	reserve Time
+	// The running totals of a window, and the earliest time that a cell expires.
+	net, unconfirmed uint64
+	next             Time
+}
+
+// Reset empties c and keeps its memory.
+func (c *Count) Reset(limit Limit) { *c = Count{Limit: limit, Cells: c.Cells[:0], next: never} }
+
+// Empty reports whether nothing would be lost by forgetting c.
+func (c *Count) Empty() bool { return len(c.Cells) == 0 && c.Mark == Mark{} }
+
+// Recount works out the running totals from the cells.
+func (c *Count) Recount() {
+	c.net, c.unconfirmed, c.next = 0, 0, never
+	for i := range c.Cells {
+		cell := &c.Cells[i]
+		c.net = Sum(c.net, cell.net())
+		c.unconfirmed = Sum(c.unconfirmed, cell.unconfirmed())
+		c.next = min(c.next, c.expiry(cell))
+	}
+}
+
+// Advance forgets what no longer counts at now.
+func (c *Count) Advance(now Time, view *View) {
+	switch {
+	case c.Limit.Algorithm.Drains():
+		c.advanceBucket(now, view)
+	case now >= c.next:
+		c.Cells = slices.DeleteFunc(c.Cells, func(cell Cell) bool { return c.expiry(&cell) <= now })
+		c.Recount()
+	}
+}
+
+// Apply makes limit the one in force. What was spent stays spent.
+func (c *Count) Apply(now Time, view *View, limit Limit) {
+	old := c.Limit
+	if limit.Algorithm.Drains() && limit.Amount != old.Amount {
+		c.changeRate(now, view, limit)
+	}
+	c.Limit = limit
+	if limit.Period != old.Period {
+		c.Recount()
+	}
+}
+
+// Used is how much counts against the limit at now.
+func (c *Count) Used(now Time, view *View) uint64 {
+	if c.Limit.Algorithm.Drains() {
+		return c.debt(now, c.fold(view, len(c.Cells)).full)
+	}
+	return c.net
+}
+
+// Room is what a limit of the given capacity admits at now.
+func (c *Count) Room(now Time, view *View, capacity uint64) Room {
+	if c.Limit.Algorithm.Drains() {
+		return c.bucketRoom(now, view, capacity)
+	}
+	return c.windowRoom(view, capacity)
+}
+
+// Wait is the time until Room's Total reaches need, if nothing more is spent.
+// It reports false if that time never comes.
+func (c *Count) Wait(now Time, view *View, capacity, need uint64) (time.Duration, bool) {
+	if need > capacity {
+		return 0, false
+	}
+	if c.Limit.Algorithm.Drains() {
+		return c.bucketWait(now, view, capacity, need), true
+	}
+	return c.windowWait(now, view, capacity, need), true
+}
+
+// Spend charges n, whether or not it fits.
+func (c *Count) Spend(now Time, view *View, n uint64) {
+	if c.Limit.Algorithm.Drains() {
+		c.spendBucket(now, view, n)
+	} else {
+		c.spendWindow(now, view, n)
+	}
+}
+
+// Refund gives back up to n. On a window, two nodes that refund at the same
+// moment may pick the same spending, and then only one refund counts.
+func (c *Count) Refund(now Time, view *View, n uint64) {
+	if c.Limit.Algorithm.Drains() {
+		c.refundBucket(now, view, n)
+		return
+	}
+	for i := len(c.Cells) - 1; i >= 0 && n > 0; i-- {
+		cell := &c.Cells[i]
+		if part := min(n, cell.net()); part > 0 {
+			cell.Refunded += part
+			cell.Flags |= Touched | Dirty
+			n -= part
+		}
+	}
+	c.Recount()
+}
+
+// Merge takes in a copy of the count from elsewhere.
+func (c *Count) Merge(now Time, view *View, limit Limit, mark Mark, cells []Cell) {
+	if mark != (Mark{}) {
+		c.mergeMark(now, view, limit, mark)
+	}
+	var spent, refunded bool
+	for i := range cells {
+		from := &cells[i]
+		if c.gone(now, from) {
+			continue
+		}
+		cell := c.cell(from.Born, from.Node, from.Last)
+		if from.Spent > cell.Spent {
+			before := cell.net()
+			cell.Spent = from.Spent
+			c.net = Sum(c.net, cell.net()-before)
+			spent = true
+		}
+		if from.Refunded > cell.Refunded {
+			cell.Refunded = from.Refunded
+			refunded = true
+		}
+		cell.Last = max(cell.Last, from.Last)
+	}
+	if refunded {
+		c.Recount()
+	}
+	// Whoever spent last knew the limit best.
+	if spent && limit.Amount != c.Limit.Amount {
+		c.Apply(now, view, limit)
+	}
+}
+
+// Confirm records that every peer has accounted for these cells.
+func (c *Count) Confirm(view *View, cells []Cell) {
+	for i := range cells {
+		if cells[i].Node != view.Self {
+			continue
+		}
+		if at, found := c.find(cells[i].Born, view.Self); found {
+			c.Cells[at].Confirmed = max(c.Cells[at].Confirmed, cells[i].Spent)
+		}
+	}
+	if !view.Minority() {
+		c.reserve = c.Mark.Full
+	}
+	c.Recount()
+}
+
+// gone reports whether a cell has expired or been folded away.
+func (c *Count) gone(now Time, cell *Cell) bool {
+	return cell.Born < c.Mark.Before || c.expiry(cell) <= now
+}
+
+func (c *Count) find(born Time, node NodeID) (int, bool) {
+	if n := len(c.Cells); n == 0 || c.Cells[n-1].compare(born, node) < 0 {
+		return n, false
+	}
+	return slices.BinarySearchFunc(c.Cells, born, func(cell Cell, born Time) int { return cell.compare(born, node) })
+}
+
+// cell returns the named cell, adding an empty one if there is none.
+func (c *Count) cell(born Time, node NodeID, last Time) *Cell {
+	at, found := c.find(born, node)
+	if !found {
+		c.Cells = slices.Insert(c.Cells, at, Cell{Born: born, Node: node, Last: last})
+		c.next = min(c.next, c.expiry(&c.Cells[at]))
+	}
+	return &c.Cells[at]
+}
+
+// create adds a cell of this node's own, under a name not used before.
+func (c *Count) create(now Time, view *View) *Cell {
+	born := max(now, c.Mark.Before)
+	for {
+		if _, taken := c.find(born, view.Self); !taken {
+			break
+		}
+		born++
+	}
+	cell := c.cell(born, view.Self, now)
+	cell.Flags = Own | Touched | Dirty
+	return cell
+}
+
+// newestOwn returns this node's latest cell, if it was born after since.
+func (c *Count) newestOwn(since Time) *Cell {
+	for i := len(c.Cells) - 1; i >= 0 && c.Cells[i].Born > since; i-- {
+		if c.Cells[i].Flags&Own != 0 {
+			return &c.Cells[i]
+		}
+	}
+	return nil
+}
+
+// add spends n on one of this node's own cells.
+func (c *Count) add(cell *Cell, n uint64) {
+	cell.Spent = Sum(cell.Spent, n)
+	cell.Flags |= Dirty
+	c.net = Sum(c.net, n)
+	c.unconfirmed = Sum(c.unconfirmed, n)
+}

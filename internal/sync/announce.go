@@ -1,0 +1,118 @@
+package sync
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"extauthz/internal/meter"
+)
+
+const (
+	heartbeat = 250 * time.Millisecond
+	// A busy node announces once in each announceGap. A quiet one announces each
+	// call at once, up to announceBurst of them, so that a client that goes from
+	// node to node sees its remaining count fall one by one.
+	announceGap   = 50 * time.Millisecond
+	announceBurst = 16
+)
+
+// feed is the state of announcing.
+type feed struct {
+	// pending is set when there is news, urgent when it cannot wait for the gap,
+	// and greeting when a peer has yet to hear of this node.
+	pending, urgent, greeting atomic.Bool
+	// left is set once the node has said goodbye.
+	left     atomic.Bool
+	sequence atomic.Uint64
+
+	// mu is taken before Protocol.mu.
+	mu sync.Mutex
+	// rested is when the whole burst is available again.
+	rested, beat time.Time
+	records      []byte
+}
+
+func (p *Protocol) changed(urgent bool) {
+	flag := &p.feed.pending
+	if urgent {
+		flag = &p.feed.urgent
+	}
+	if !flag.Load() && flag.CompareAndSwap(false, true) {
+		p.alarms.Announce()
+	}
+}
+
+func (p *Protocol) greet() {
+	p.feed.greeting.Store(true)
+	p.alarms.Announce()
+}
+
+// Announce publishes what is due, and returns when to call it again.
+func (p *Protocol) Announce(now time.Time) time.Duration {
+	f := &p.feed
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.left.Load() {
+		return heartbeat
+	}
+	untilAllowed := f.rested.Sub(now) - (announceBurst-1)*announceGap
+	lazy := f.pending.Load() && (f.rested.IsZero() || untilAllowed <= 0)
+	if lazy {
+		if f.rested.Before(now) {
+			f.rested = now
+		}
+		f.rested = f.rested.Add(announceGap)
+	}
+	m := message{kind: announcement}
+	if f.greeting.Swap(false) || now.Sub(f.beat) >= heartbeat {
+		f.beat = now
+		p.mu.Lock()
+		m.members = p.liveMembers()
+		p.mu.Unlock()
+	}
+	if f.urgent.Swap(false) || lazy || m.members != nil {
+		p.drain(now, &m)
+	} else if f.pending.Load() {
+		return min(untilAllowed, heartbeat-now.Sub(f.beat))
+	}
+	return heartbeat - now.Sub(f.beat)
+}
+
+// drain announces every change, with the last of them in last.
+func (p *Protocol) drain(now time.Time, last *message) {
+	f := &p.feed
+	publish := func(m *message, records []byte) {
+		m.sequence = f.sequence.Add(1)
+		p.send(countsSubject, m, append(make([]byte, 0, len(records)+len(m.members)+32), records...))
+	}
+	f.pending.Store(false)
+	f.records = p.table.Drain(meter.At(now), f.records[:0], messageSize, func(records []byte) []byte {
+		publish(&message{kind: announcement}, records)
+		return records[:0]
+	})
+	if len(f.records) > 0 || last.members != nil || last.kind == goodbye {
+		publish(last, f.records)
+	}
+}
+
+// Leave announces the last counts and says goodbye. No call may follow it.
+func (p *Protocol) Leave(now time.Time) {
+	p.feed.mu.Lock()
+	defer p.feed.mu.Unlock()
+	p.feed.left.Store(true)
+	p.drain(now, &message{kind: goodbye})
+}
+
+func (p *Protocol) receiveAnnouncement(now time.Time, from *peer, m *message) {
+	if c := &from.copy; m.sequence > c.sequence {
+		if m.sequence > c.sequence+1 {
+			c.lost = m.sequence - 1
+		}
+		c.sequence = m.sequence
+	}
+	if m.members != nil && !p.Ready() {
+		p.introduce(m.memberSet())
+		p.checkCaughtUp(now)
+	}
+}

@@ -1,0 +1,107 @@
+package sync
+
+import (
+	"slices"
+	"time"
+
+	"extauthz/internal/limiter"
+	"extauthz/internal/meter"
+)
+
+const (
+	// maxWait keeps a call's wait under 10 ms, with a timer that runs 1 ms late.
+	maxWait = 9 * time.Millisecond
+	// holdPause is how long a call that fits its share waits for a peer's round
+	// to end before it opens its own. Without it, rounds breed rounds.
+	holdPause = time.Millisecond
+)
+
+// waiter is a call that the node could not settle alone.
+type waiter struct {
+	call     *limiter.Call
+	done     func()
+	deadline time.Time
+	// askAt is when the call should have a round opened for it.
+	askAt time.Time
+}
+
+// Begin settles a call if the node can do so alone. If not, call Wait.
+func (p *Protocol) Begin(now time.Time, call *limiter.Call) (settled bool) {
+	p.limiter.Prepare(call)
+	return p.try(now, call, p.basis(now)).Done()
+}
+
+// Wait settles a call that Begin could not, and then runs done, which must not
+// block or call back. The deadline is the caller's, or zero.
+func (p *Protocol) Wait(now, deadline time.Time, call *limiter.Call, done func()) {
+	wait := maxWait
+	if !deadline.IsZero() {
+		wait = min(wait, deadline.Sub(now)/2-time.Millisecond)
+	}
+	w := waiter{call: call, done: done, deadline: now.Add(wait), askAt: now.Add(holdPause)}
+	p.totals.waits.Add(1)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// The news that would settle it may have come since Begin.
+	if !p.attempt(now, &w, p.basis(now)) {
+		p.waiters = append(p.waiters, w)
+		if wait <= 0 {
+			p.expire(now)
+		}
+		p.wake(now, w.deadline)
+		if p.round == nil {
+			p.advance(now)
+		}
+	}
+}
+
+func (p *Protocol) try(now time.Time, call *limiter.Call, basis limiter.Basis) limiter.Progress {
+	progress := p.limiter.Try(meter.At(now), call, basis)
+	if p.transport != nil && (progress == limiter.Charged || progress == limiter.Urgent) {
+		// A round's outcome is on its way already.
+		p.changed(progress == limiter.Urgent && basis.Covered == nil)
+	}
+	return progress
+}
+
+// attempt reports whether it settled a waiting call.
+func (p *Protocol) attempt(now time.Time, w *waiter, basis limiter.Basis) bool {
+	progress := p.try(now, w.call, basis)
+	if progress.Done() {
+		w.done()
+	} else if progress == limiter.Unsure && now.Before(w.askAt) {
+		w.askAt = now
+	}
+	return progress.Done()
+}
+
+// retry settles the waiting calls that it can, in the order that they came.
+func (p *Protocol) retry(now time.Time, basis limiter.Basis) {
+	kept := p.waiters[:0]
+	for i := range p.waiters {
+		if w := &p.waiters[i]; !p.attempt(now, w, basis) {
+			kept = append(kept, *w)
+		}
+	}
+	clear(p.waiters[len(kept):])
+	p.waiters = kept
+}
+
+// expire settles the calls that can wait no longer.
+func (p *Protocol) expire(now time.Time) {
+	basis := p.basis(now)
+	late := basis
+	late.Late = true
+	p.waiters = slices.DeleteFunc(p.waiters, func(w waiter) bool {
+		if now.Before(w.deadline) {
+			p.wake(now, w.deadline)
+			return false
+		}
+		if !p.attempt(now, &w, basis) {
+			p.totals.late.Add(1)
+			p.attempt(now, &w, late)
+		}
+		return true
+	})
+}

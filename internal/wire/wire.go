@@ -1,0 +1,85 @@
+// Package wire reads and writes protobuf fields without generated code, which
+// allocates for each message and rejects strings that are not UTF-8.
+package wire
+
+import (
+	"encoding/binary"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// Reader steps through the fields of a message.
+type Reader struct {
+	// Number is the current field's.
+	Number protowire.Number
+	// Uint is its value if it is a number, and otherwise zero.
+	Uint uint64
+	// Bytes is its value if it has a length, and otherwise nil.
+	Bytes []byte
+
+	rest []byte
+	err  error
+}
+
+// Read returns a Reader that stands before the first field of message.
+func Read(message []byte) Reader { return Reader{rest: message} }
+
+// Next moves to the next field. It reports false at the end or on an error.
+func (r *Reader) Next() bool {
+	if len(r.rest) == 0 {
+		return false
+	}
+	number, kind, n := protowire.ConsumeTag(r.rest)
+	if n >= 0 {
+		r.Number, r.Uint, r.Bytes, r.rest = number, 0, nil, r.rest[n:]
+		switch kind {
+		case protowire.VarintType:
+			r.Uint, n = protowire.ConsumeVarint(r.rest)
+		case protowire.Fixed64Type:
+			r.Uint, n = protowire.ConsumeFixed64(r.rest)
+		case protowire.BytesType:
+			r.Bytes, n = protowire.ConsumeBytes(r.rest)
+		default:
+			n = protowire.ConsumeFieldValue(number, kind, r.rest)
+		}
+	}
+	if n < 0 {
+		r.rest, r.err = nil, protowire.ParseError(n)
+		return false
+	}
+	r.rest = r.rest[n:]
+	return true
+}
+
+// Err returns what stopped Next before the end of the message.
+func (r *Reader) Err() error { return r.err }
+
+// AppendUint appends a varint field, unless it is zero.
+func AppendUint(b []byte, number protowire.Number, v uint64) []byte {
+	if v == 0 {
+		return b
+	}
+	return binary.AppendUvarint(protowire.AppendTag(b, number, protowire.VarintType), v)
+}
+
+// AppendBytes appends a field that has a length.
+func AppendBytes[T string | []byte](b []byte, number protowire.Number, v T) []byte {
+	return append(binary.AppendUvarint(protowire.AppendTag(b, number, protowire.BytesType), uint64(len(v))), v...)
+}
+
+// Begin starts a field whose length is not known yet. Pass start to End.
+func Begin(b []byte, number protowire.Number) (_ []byte, start int) {
+	b = append(protowire.AppendTag(b, number, protowire.BytesType), 0)
+	return b, len(b)
+}
+
+// End finishes the field that Begin started.
+func End(b []byte, start int) []byte {
+	length := len(b) - start
+	if extra := protowire.SizeVarint(uint64(length)) - 1; extra > 0 {
+		b = append(b, make([]byte, extra)...)
+		copy(b[start+extra:], b[start:])
+	}
+	binary.PutUvarint(b[start-1:], uint64(length))
+	return b
+}
