@@ -111,6 +111,7 @@ func (p *parser) readDocuments(text []byte) {
 	switch {
 	case failure != nil:
 		p.errorf(failure.locate(text), "%s", failure.explain())
+		p.warnOfPasting(text[:failure.read])
 	case empty:
 		p.errorf(position(1, 1), `the file is empty: want a "domain" and its "descriptors"`)
 	}

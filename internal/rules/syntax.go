@@ -107,3 +107,21 @@ func (e *syntaxError) explain() string {
 	}
 	return message
 }
+
+var pasteMarks = []struct {
+	pattern *regexp.Regexp // its group is the culprit
+	message string
+}{
+	{regexp.MustCompile(`(?m)(?:^[ -]*|\w:)(\x{a0})`), "this is a no-break space: type a plain one"},
+	{regexp.MustCompile("(?m)^(```)"), "this is a Markdown fence: remove it"},
+}
+
+// warnOfPasting points to likely causes of a syntax error in text that was
+// copied from a web page. They may lie lines before it, and be invisible.
+func (p *parser) warnOfPasting(text []byte) {
+	for _, mark := range pasteMarks {
+		if match := mark.pattern.FindSubmatchIndex(text); match != nil {
+			p.warnf(position(End(text[:match[2]])), "%s", mark.message)
+		}
+	}
+}
