@@ -19,6 +19,7 @@ const (
 )
 
 type commands struct {
+	Serve   serveCmd   `cmd:"" help:"Run a node."`
 	Check   checkCmd   `cmd:"" help:"Validate rule files."`
 	Version versionCmd `cmd:"" help:"Print the version and commit."`
 }

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"extauthz/internal/admin"
+	"extauthz/internal/meter"
+	"extauthz/internal/sync"
+)
+
+// followEvery is how soon gRPC health and the log follow the node's state.
+const followEvery = 50 * time.Millisecond
+
+// follow reports the node's readiness and its peers until ctx ends.
+func (s *server) follow(ctx context.Context) {
+	var before sync.Stats
+	ready := false
+	for ticks := time.Tick(followEvery); ; {
+		if now := s.node.Ready(); now != ready {
+			ready = now
+			s.setReady(ready)
+			s.log.Info("readiness changed", "ready", ready)
+		}
+		after := s.node.Stats()
+		logClusterChange(s.log, before, after)
+		before = after
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+	}
+}
+
+// logClusterChange writes one line for each kind of change, however many peers it took in.
+func logClusterChange(log *slog.Logger, before, after sync.Stats) {
+	wasLive := make(map[meter.NodeID]bool, len(before.Peers))
+	for _, peer := range before.Peers {
+		wasLive[peer.ID] = peer.Live
+	}
+	var joined, returned, silent []meter.NodeID
+	for _, peer := range after.Peers {
+		live, known := wasLive[peer.ID]
+		delete(wasLive, peer.ID)
+		switch {
+		case peer.Live && !known:
+			joined = append(joined, peer.ID)
+		case peer.Live && !live:
+			returned = append(returned, peer.ID)
+		case !peer.Live && (live || !known):
+			silent = append(silent, peer.ID)
+		}
+	}
+	now := clusterSnapshot(after)
+	report := func(write func(string, ...any), message string, peers []meter.NodeID) {
+		if len(peers) == 0 {
+			return
+		}
+		names := make([]string, len(peers))
+		for i, id := range peers {
+			names[i] = nodeName(id)
+		}
+		write(message, "peers", names, "live", now.Live, "silent", now.Silent)
+	}
+	report(log.Info, "peers joined", joined)
+	report(log.Info, "silent peers are back", returned)
+	report(log.Warn, "peers fell silent", silent)
+	report(log.Info, "peers left", slices.Sorted(maps.Keys(wasLive)))
+
+	switch {
+	case after.Minority && !before.Minority:
+		log.Warn("in a minority: keeping to this side's part of each limit", "live", now.Live, "silent", now.Silent)
+	case before.Minority && !after.Minority:
+		log.Info("no longer in a minority", "live", now.Live, "silent", now.Silent)
+	}
+}
+
+func nodeName(id meter.NodeID) string { return fmt.Sprintf("%08x", uint32(id)) }
+
+func clusterSnapshot(stats sync.Stats) admin.Cluster {
+	cluster := admin.Cluster{
+		Minority: stats.Minority, CatchingUp: stats.Behind,
+		Waits: stats.Waits, Late: stats.Late, Rounds: stats.Rounds, DroppedRounds: stats.Dropped,
+		Fetches: stats.Fetches, Malformed: stats.Malformed,
+	}
+	for _, peer := range stats.Peers {
+		if peer.Live {
+			cluster.Live++
+		} else {
+			cluster.Silent++
+		}
+	}
+	return cluster
+}

@@ -1,0 +1,54 @@
+// Package admin shows a node to its operators: probes, metrics and the admin port.
+//
+// It reads snapshots when asked, so a node that nobody watches pays nothing
+// for it. The price is that one page's figures are not from a single instant.
+package admin
+
+import (
+	"sync/atomic"
+
+	"extauthz/internal/bus"
+	"extauthz/internal/counter"
+	"extauthz/internal/rls"
+	"extauthz/internal/rules"
+)
+
+// Sources is where the figures come from. Each must be safe for concurrent use.
+type Sources struct {
+	Version, Commit string
+
+	Ready   func() bool
+	Rules   func() *rules.Set
+	Loads   *Loads
+	Doors   func() rls.Stats
+	Table   func() counter.Stats
+	Cluster func() Cluster
+	// Bus and Reachable are nil for a node that runs alone.
+	Bus       func() bus.Stats
+	Reachable func() bool
+}
+
+// Cluster is a node's place among its peers.
+type Cluster struct {
+	Live, Silent          int
+	Minority, CatchingUp  bool
+	Waits, Late           uint64
+	Rounds, DroppedRounds uint64
+	Fetches, Malformed    uint64
+}
+
+// Loads counts attempts to load the rules. Its zero value is ready.
+type Loads struct {
+	succeeded, failed atomic.Uint64
+	failing           atomic.Bool
+}
+
+// Note counts one attempt.
+func (l *Loads) Note(ok bool) {
+	l.failing.Store(!ok)
+	if ok {
+		l.succeeded.Add(1)
+	} else {
+		l.failed.Add(1)
+	}
+}

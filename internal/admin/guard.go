@@ -1,0 +1,88 @@
+package admin
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"strings"
+)
+
+const minTokenBytes, maxTokenBytes = 16, 4096
+
+// Token admits callers on other hosts. The zero value admits none.
+type Token struct {
+	// Digests compare in the same time whatever the lengths, and print harmlessly.
+	digest []byte
+}
+
+// ReadToken reads a token from a file. An empty path gives the zero Token.
+func ReadToken(path string) (Token, error) {
+	if path == "" {
+		return Token{}, nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return Token{}, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxTokenBytes+1))
+	if err != nil {
+		return Token{}, err
+	}
+	text := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	if len(text) < minTokenBytes || len(data) > maxTokenBytes || strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return Token{}, fmt.Errorf("%s: want one word of %d to %d ASCII characters, as from `openssl rand -hex 32`", path, minTokenBytes, maxTokenBytes)
+	}
+	digest := sha256.Sum256([]byte(text))
+	return Token{digest[:]}, nil
+}
+
+func (t Token) heldBy(r *http.Request) bool {
+	scheme, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	digest := sha256.Sum256([]byte(strings.TrimSpace(text)))
+	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(digest[:], t.digest) == 1
+}
+
+// guard admits holders of the token, and programs on this host. A browser on
+// this host also runs other sites' pages, which Host and Origin give away.
+func (t Token) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		peer, _ := netip.ParseAddrPort(r.RemoteAddr) // An unknown address is not loopback.
+		switch {
+		case fromAnotherSite(r):
+			http.Error(w, "requests from other sites' pages are refused", http.StatusForbidden)
+		case t.heldBy(r):
+			next.ServeHTTP(w, r)
+		case !peer.Addr().IsLoopback():
+			w.Header().Set("WWW-Authenticate", `Bearer realm="extauthz"`)
+			http.Error(w, `other hosts must send "Authorization: Bearer TOKEN", with the token in --admin-token-file`, http.StatusUnauthorized)
+		case !fixedHost(r.Host):
+			http.Error(w, "address this port as localhost or by its IP address, or send the admin token", http.StatusForbidden)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// fixedHost reports whether no site could have pointed host at this machine.
+func fixedHost(host string) bool {
+	name := (&url.URL{Host: host}).Hostname()
+	_, err := netip.ParseAddr(name)
+	return err == nil || strings.EqualFold(name, "localhost")
+}
+
+// fromAnotherSite is stricter than http.CrossOriginProtection, which lets any
+// GET through: here a GET can start a profile.
+func fromAnotherSite(r *http.Request) bool {
+	if site := r.Header.Get("Sec-Fetch-Site"); site == "cross-site" || site == "same-site" {
+		followedLink := r.Method == http.MethodGet && r.URL.Path == "/" && r.Header.Get("Sec-Fetch-Dest") == "document"
+		return !followedLink
+	}
+	origin := r.Header.Get("Origin")
+	return origin != "" && origin != "http://"+r.Host && origin != "https://"+r.Host
+}
