@@ -68,7 +68,7 @@ func (p *Protocol) Announce(now time.Time) time.Duration {
 	if f.greeting.Swap(false) || now.Sub(f.beat) >= heartbeat {
 		f.beat = now
 		p.mu.Lock()
-		m.members = p.liveMembers()
+		m.members, m.clock = p.liveMembers(), p.clock
 		p.mu.Unlock()
 	}
 	if f.urgent.Swap(false) || lazy || m.members != nil {
@@ -105,6 +105,8 @@ func (p *Protocol) Leave(now time.Time) {
 }
 
 func (p *Protocol) receiveAnnouncement(now time.Time, from *peer, m *message) {
+	// A newcomer's first tickets must not rank below holds that are in place.
+	p.clock = max(p.clock, m.clock)
 	if c := &from.copy; m.sequence > c.sequence {
 		if m.sequence > c.sequence+1 {
 			c.lost = m.sequence - 1

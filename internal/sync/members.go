@@ -13,6 +13,8 @@ const (
 	checkEvery = 50 * time.Millisecond
 	// silence is how long a peer may go unheard before calls stop waiting for it.
 	silence = 1500 * time.Millisecond
+	// stall is how long this node must have been frozen for peers to give it up.
+	stall = silence - 3*heartbeat
 	// forgetAfter is how long a silent peer stays a member, counting only time in
 	// which it could have been heard.
 	forgetAfter = 30 * time.Second
@@ -101,7 +103,11 @@ func (p *Protocol) forget(gone *peer) {
 }
 
 func (p *Protocol) checkPeers(now time.Time) {
-	elapsed := min(p.sinceCheck(now), 2*checkEvery)
+	elapsed := p.sinceCheck(now)
+	if elapsed > stall {
+		p.thaw(now)
+		elapsed = 0
+	}
 	p.checked.Store(int64(now.Sub(p.started)))
 	maps.DeleteFunc(p.departed, func(_ meter.NodeID, at time.Time) bool { return now.Sub(at) > forgetAfter })
 
@@ -129,6 +135,16 @@ func (p *Protocol) checkPeers(now time.Time) {
 		p.fetchFrom(now, peer)
 	}
 	p.checkCaughtUp(now)
+}
+
+// thaw follows a freeze of this node, which is no fault of its peers.
+func (p *Protocol) thaw(now time.Time) {
+	p.behind.Store(true)
+	for _, peer := range p.peers {
+		if peer.live {
+			peer.heard, peer.copy.whole = now, false
+		}
+	}
 }
 
 // replace looks for a node that arrived after a silent one was last heard.

@@ -45,7 +45,7 @@ const (
 type message struct {
 	kind kind
 	from meter.NodeID
-	// clock is the Lamport time of a round, or the number of a fetch.
+	// clock is Lamport time, which names a round, or else the number of a fetch.
 	clock uint64
 	// sequence is the number of the sender's latest announcement.
 	sequence uint64

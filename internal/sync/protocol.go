@@ -175,5 +175,5 @@ func (p *Protocol) wake(now, at time.Time) {
 // basis is what the node can rely on outside a round. One that was frozen for
 // so long that its peers gave it up is behind before it has noticed.
 func (p *Protocol) basis(now time.Time) limiter.Basis {
-	return limiter.Basis{Behind: p.transport != nil && (p.behind.Load() || p.sinceCheck(now) > silence)}
+	return limiter.Basis{Behind: p.transport != nil && (p.behind.Load() || p.sinceCheck(now) > stall)}
 }
