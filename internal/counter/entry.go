@@ -20,7 +20,8 @@ type entry struct {
 	// spent is the position among the large counts when the entry is large.
 	spent     uint32
 	confirmed uint32
-	recent    [2]uint32
+	// extra is a window's Recent, or a bucket's Burst and zero.
+	extra     [2]uint32
 	unit      meter.Unit
 	algorithm meter.Algorithm
 	cellFlags meter.Flags
@@ -61,12 +62,16 @@ func (s *shard) load(e *entry, scratch *meter.Count) *meter.Count {
 		Period:    meter.Period{Count: e.periods, Unit: e.unit},
 		Algorithm: e.algorithm,
 	})
+	if e.algorithm.Drains() {
+		scratch.Limit.Burst = uint64(e.extra[0])
+	} else {
+		scratch.Recent = [2]uint64{uint64(e.extra[0]), uint64(e.extra[1])}
+	}
 	if e.spent > 0 {
 		scratch.Cells = append(scratch.Cells, meter.Cell{
 			Born: e.born, Last: e.last, Node: e.node,
 			Spent: uint64(e.spent), Confirmed: uint64(e.confirmed), Flags: e.cellFlags,
 		})
-		scratch.Recent = [2]uint64{uint64(e.recent[0]), uint64(e.recent[1])}
 		scratch.Recount()
 	}
 	return scratch
@@ -91,7 +96,7 @@ func (s *shard) store(e *entry, count *meter.Count) int64 {
 }
 
 func fitsInside(c *meter.Count) bool {
-	if len(c.Cells) > 1 || c.Mark != (meter.Mark{}) || max(c.Limit.Amount, c.Recent[0], c.Recent[1]) > math.MaxUint32 {
+	if len(c.Cells) > 1 || c.Mark != (meter.Mark{}) || max(c.Limit.Amount, c.Limit.Burst, c.Recent[0], c.Recent[1]) > math.MaxUint32 {
 		return false
 	}
 	return len(c.Cells) == 0 || c.Cells[0].Refunded == 0 && c.Cells[0].Spent > 0 && c.Cells[0].Spent <= math.MaxUint32
@@ -104,9 +109,26 @@ func (e *entry) pack(c *meter.Count) {
 	}
 	e.born, e.last, e.node, e.cellFlags = cell.Born, cell.Last, cell.Node, cell.Flags
 	e.spent, e.confirmed = uint32(cell.Spent), uint32(cell.Confirmed)
-	e.recent = [2]uint32{uint32(c.Recent[0]), uint32(c.Recent[1])}
+	e.extra = [2]uint32{uint32(c.Recent[0]), uint32(c.Recent[1])}
+	if c.Limit.Algorithm.Drains() {
+		e.extra = [2]uint32{uint32(c.Limit.Burst)}
+	}
 	e.amount, e.algorithm = uint32(c.Limit.Amount), c.Limit.Algorithm
 	e.periods, e.unit = c.Limit.Period.Count, c.Limit.Period.Unit
+}
+
+// release frees the large count of e, if it has one, and returns the bytes freed.
+func (s *shard) release(e *entry) int64 {
+	if e.flags&large == 0 {
+		return 0
+	}
+	freed := s.large[e.spent].charged
+	e.flags &^= large
+	s.large[e.spent] = nil
+	if s.freeLarge = append(s.freeLarge, e.spent); len(s.freeLarge) == len(s.large) {
+		s.large, s.freeLarge = nil, nil
+	}
+	return freed
 }
 
 func (s *shard) enlarge(e *entry, count *meter.Count) {

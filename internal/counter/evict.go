@@ -51,7 +51,7 @@ func (t *Table) evict(now meter.Time, s *shard) bool {
 			return true
 		}
 		w := worth{period: count.Limit.Period.Duration(), used: count.Used(now, t.View())}
-		protected := e.flags&refusing != 0 || w.used >= count.Limit.Amount || w.period >= meter.QuotaPeriod
+		protected := e.flags&refusing != 0 || w.used >= count.Limit.Capacity() || w.period >= meter.QuotaPeriod
 		if (w.used == 0 || !protected) && (victim < 0 || w.below(least)) {
 			victim, least = s.hand, w
 		}
@@ -101,22 +101,35 @@ const SweepEvery = 100 * time.Millisecond
 // Sweep frees the expired keys in the next hundredth of the table. Only one
 // goroutine may call it.
 func (t *Table) Sweep(now meter.Time) {
-	for budget := t.keys.Load()/100 + 3; budget > 0; budget-- {
+	// The pace holds for a whole pass, or it would slacken as keys expire.
+	t.sweepPace = max(t.sweepPace, t.keys.Load()/100+3)
+	for budget := t.sweepPace; budget > 0; budget-- {
 		if t.sweep.Left == 0 {
 			t.tidy(now, &t.shards[t.sweep.Shard])
 		}
 		t.sweep = t.walk(t.sweep, func(s *shard, position int) bool {
 			budget--
-			if e := s.at(position); t.current(now, s, e).Empty() {
-				t.remove(s, position)
-			} else if e.flags&large != 0 {
-				t.store(s, e, &s.large[e.spent].Count)
-			}
+			t.compact(now, s, position)
 			return true
 		})
 		if t.sweep.Done() {
-			t.sweep = Cursor{}
+			t.sweep, t.sweepPace = Cursor{}, 0
 		}
+	}
+}
+
+// compact gives back the memory that an entry no longer needs. Calls never move
+// a count back inside its entry, since a busy one would soon outgrow it again.
+func (t *Table) compact(now meter.Time, s *shard, position int) {
+	e := s.at(position)
+	switch count := t.current(now, s, e); {
+	case count.Empty():
+		t.remove(s, position)
+	case e.flags&large != 0:
+		if fitsInside(count) {
+			t.bytes.Add(-s.release(e))
+		}
+		t.store(s, e, count)
 	}
 }
 

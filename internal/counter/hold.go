@@ -35,8 +35,8 @@ func (t *Table) Hold(now meter.Time, key Key, ticket Ticket, keep Filter, record
 	if s.holds == nil {
 		s.holds = make(map[Key]hold)
 	}
-	if earlier := s.holds[key].ticket; ticket.Before(earlier) {
-		ticket = earlier
+	if h := s.holds[key]; h.until > now && ticket.Before(h.ticket) {
+		ticket = h.ticket
 	}
 	s.holds[key] = hold{ticket: ticket, until: now.Add(holdFor)}
 	if e := s.find(&key); e != nil {

@@ -1,6 +1,7 @@
 package counter
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -27,6 +28,7 @@ const (
 	fieldCells
 	fieldMarkBefore
 	fieldMarkFull
+	fieldBurst
 )
 
 // latest bounds the times in a record, so that adding a period cannot overflow.
@@ -39,6 +41,8 @@ type record struct {
 	limit meter.Limit
 	mark  meter.Mark
 	cells []meter.Cell
+	// scratch holds the count of a key that the table lacks.
+	scratch meter.Count
 }
 
 func appendBareRecord(b []byte, key *Key) []byte {
@@ -53,6 +57,7 @@ func appendRecord(before []byte, key *Key, count *meter.Count, keep Filter) []by
 	limit := &count.Limit
 	b = wire.AppendUint(b, fieldKind, uint64(limit.Period.Count)<<6|uint64(limit.Period.Unit)<<3|uint64(limit.Algorithm))
 	b = wire.AppendUint(b, fieldAmount, limit.Amount)
+	b = wire.AppendUint(b, fieldBurst, limit.Burst)
 	b = wire.AppendUint(b, fieldMarkBefore, uint64(count.Mark.Before))
 	b = wire.AppendUint(b, fieldMarkFull, uint64(count.Mark.Full))
 	b, cells := wire.Begin(b, fieldCells)
@@ -92,7 +97,7 @@ func eachRecord(message []byte, visit func(*record)) error {
 }
 
 func (r *record) decode(b []byte) error {
-	*r = record{cells: r.cells[:0]}
+	*r = record{cells: r.cells[:0], scratch: r.scratch}
 	var key []byte
 	var before, full uint64
 	fields := wire.Read(b)
@@ -102,9 +107,11 @@ func (r *record) decode(b []byte) error {
 			key = fields.Bytes
 		case fieldKind:
 			r.limit.Algorithm = meter.Algorithm(fields.Uint & 7)
-			r.limit.Period = meter.Period{Unit: meter.Unit(fields.Uint >> 3 & 7), Count: uint32(fields.Uint >> 6)}
+			r.limit.Period = meter.Period{Unit: meter.Unit(fields.Uint >> 3 & 7), Count: uint32(min(fields.Uint>>6, math.MaxUint32))}
 		case fieldAmount:
 			r.limit.Amount = fields.Uint
+		case fieldBurst:
+			r.limit.Burst = fields.Uint
 		case fieldMarkBefore:
 			before = fields.Uint
 		case fieldMarkFull:
@@ -144,6 +151,13 @@ func (r *record) decodeCells(b []byte) error {
 		last := born + (v[2]>>1 ^ -(v[2] & 1))
 		if born > latest || last > latest {
 			return errors.New("a cell's time is out of range")
+		}
+		if v[0] > math.MaxUint32 {
+			return errors.New("a cell's node is out of range")
+		}
+		// Cells in any other order would take quadratic time to merge.
+		if n := len(r.cells); n > 0 && cmp.Or(cmp.Compare(born, uint64(r.cells[n-1].Born)), cmp.Compare(v[0], uint64(r.cells[n-1].Node))) <= 0 {
+			return errors.New("cells out of order")
 		}
 		r.cells = append(r.cells, meter.Cell{
 			Node: meter.NodeID(v[0]), Born: meter.Time(born), Last: meter.Time(last), Spent: v[3], Refunded: v[4],

@@ -2,7 +2,6 @@ package counter
 
 import (
 	"math/bits"
-	"slices"
 
 	"extauthz/internal/meter"
 )
@@ -63,7 +62,7 @@ func (t *Table) Drain(now meter.Time, records []byte, size int, flush func([]byt
 // table throughout, some perhaps twice.
 func (t *Table) Page(now meter.Time, from Cursor, keep Filter, records []byte, size int) ([]byte, Cursor) {
 	// A page that finds little to send must not keep its goroutine for long.
-	for visits := size / 8; !from.Done() && len(records) < size && visits > 0; {
+	for visits := size/8 + 1; !from.Done() && len(records) < size && visits > 0; {
 		from = t.walk(from, func(s *shard, position int) bool {
 			e := s.at(position)
 			records = appendRecord(records, &e.key, t.current(now, s, e), keep)
@@ -101,26 +100,26 @@ func (t *Table) merge(now meter.Time, message []byte, outcome *Ticket) error {
 }
 
 func (t *Table) mergeLocked(now meter.Time, s *shard, r *record, confirm bool) {
-	e, view, count := s.find(&r.key), t.View(), &s.scratch
+	e, view, count := s.find(&r.key), t.View(), &r.scratch
 	if e == nil {
-		if t.full() && !t.evict(now, s) && !isOverflow(&r.key) {
-			t.unmerged.Add(1)
-			return
-		}
 		count.Reset(r.limit)
-	} else if count = t.current(now, s, e); count.Limit.Algorithm != r.limit.Algorithm {
-		return
+	} else {
+		count = t.current(now, s, e)
 	}
 	count.Merge(now, view, r.limit, r.mark, r.cells)
 	if confirm {
 		count.Confirm(view, r.cells)
 	}
-	if e == nil && !count.Empty() {
+	if e == nil {
+		// What has expired on its way must not displace a live key.
+		if count.Advance(now, view); count.Empty() {
+			return
+		}
+		if t.full() && !t.evict(now, s) && r.key != overflowKey(r.key, r.limit) {
+			t.unmerged.Add(1)
+			return
+		}
 		e = t.insert(s, &r.key)
 	}
-	if e != nil {
-		t.store(s, e, count)
-	}
+	t.store(s, e, count)
 }
-
-func isOverflow(key *Key) bool { return slices.Max(key[2:8]) == 0 }

@@ -106,15 +106,8 @@ func (s *shard) reindex(size int) {
 // remove drops an entry and returns the bytes freed. The last entry takes its
 // place, so a walk from the end misses nothing that was there when it began.
 func (s *shard) remove(position int) int64 {
-	e, freed := s.at(position), entryBytes
-	if e.flags&large != 0 {
-		freed += s.large[e.spent].charged
-		s.large[e.spent] = nil
-		s.freeLarge = append(s.freeLarge, e.spent)
-		if len(s.freeLarge) == len(s.large) {
-			s.large, s.freeLarge = nil, nil
-		}
-	}
+	e := s.at(position)
+	freed := entryBytes + s.release(e)
 	s.unlink(&e.key)
 	if s.len--; position < s.len {
 		*e = *s.at(s.len)

@@ -33,8 +33,9 @@ type Table struct {
 	keys, bytes                   atomic.Int64
 	evicted, overflowed, unmerged atomic.Uint64
 
-	sweep  Cursor
-	shards [shardCount]shard
+	sweep     Cursor
+	sweepPace int64
+	shards    [shardCount]shard
 }
 
 // New returns an empty table for a node that is alone until SetView.

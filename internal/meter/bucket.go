@@ -35,7 +35,8 @@ type level struct {
 	busy Time
 }
 
-// Drain is how long a bucket takes to give back n.
+// Drain is how long a bucket takes to give back n, in whole nanoseconds. So each
+// cell may go uncharged for what drains in less than one.
 func (l Limit) Drain(n uint64) time.Duration {
 	return time.Duration(min(scaleDown(n, uint64(l.Period.Duration()), max(l.Amount, 1)), uint64(MaxPeriod)))
 }
@@ -110,7 +111,7 @@ func rescale(now, full Time, from, to Limit) Time {
 	if full <= now || from.Amount == to.Amount {
 		return full
 	}
-	return now + Time(min(scaleDown(uint64(full-now), max(from.Amount, 1), max(to.Amount, 1)), uint64(MaxPeriod)))
+	return now.Add(time.Duration(min(scaleDown(uint64(full-now), max(from.Amount, 1), max(to.Amount, 1)), uint64(MaxPeriod))))
 }
 
 func (c *Count) changeRate(now Time, view *View, to Limit) {
@@ -156,7 +157,7 @@ func (c *Count) spendBucket(now Time, view *View, n uint64) {
 	if c.Limit.Algorithm == TokenBucket {
 		slot = c.Limit.Drain(c.Limit.Capacity()) / bucketSlots
 	}
-	cell := c.newestOwn(now.Add(-bucketCell))
+	cell := c.newestOwn(max(view.since(), now.Add(-bucketCell)))
 	if cell == nil || cell.Refunded > 0 {
 		c.add(c.create(now, view), n)
 		return

@@ -56,9 +56,17 @@ func (c *Count) Advance(now Time, view *View) {
 	}
 }
 
-// Apply makes limit the one in force. What was spent stays spent.
+// Apply makes limit the one in force. What was spent stays spent, unless it was
+// counted under another Identity, as only a faulty record can bring about.
 func (c *Count) Apply(now Time, view *View, limit Limit) {
 	old := c.Limit
+	if limit == old {
+		return
+	}
+	if limit.Identity() != old.Identity() {
+		c.Reset(limit)
+		return
+	}
 	if limit.Algorithm.Drains() && limit.Amount != old.Amount {
 		c.changeRate(now, view, limit)
 	}
@@ -123,9 +131,13 @@ func (c *Count) Refund(now Time, view *View, n uint64) {
 	c.Recount()
 }
 
-// Merge takes in a copy of the count from elsewhere.
+// Merge takes in a copy of the count from elsewhere, unless that is of another
+// Identity.
 func (c *Count) Merge(now Time, view *View, limit Limit, mark Mark, cells []Cell) {
-	if mark != (Mark{}) {
+	if limit != c.Limit && limit.Identity() != c.Limit.Identity() {
+		return
+	}
+	if mark != (Mark{}) && limit.Algorithm.Drains() {
 		c.mergeMark(now, view, limit, mark)
 	}
 	var spent, refunded bool
@@ -141,8 +153,12 @@ func (c *Count) Merge(now Time, view *View, limit Limit, mark Mark, cells []Cell
 			c.net = Sum(c.net, cell.net()-before)
 			spent = true
 		}
-		if from.Refunded > cell.Refunded {
-			cell.Refunded = from.Refunded
+		refund := from.Refunded
+		if !limit.Algorithm.Drains() {
+			refund = min(refund, cell.Spent)
+		}
+		if refund > cell.Refunded {
+			cell.Refunded = refund
 			refunded = true
 		}
 		cell.Last = max(cell.Last, from.Last)
@@ -151,7 +167,7 @@ func (c *Count) Merge(now Time, view *View, limit Limit, mark Mark, cells []Cell
 		c.Recount()
 	}
 	// Whoever spent last knew the limit best.
-	if spent && limit.Amount != c.Limit.Amount {
+	if spent {
 		c.Apply(now, view, limit)
 	}
 }
@@ -163,7 +179,8 @@ func (c *Count) Confirm(view *View, cells []Cell) {
 			continue
 		}
 		if at, found := c.find(cells[i].Born, view.Self); found {
-			c.Cells[at].Confirmed = max(c.Cells[at].Confirmed, cells[i].Spent)
+			cell := &c.Cells[at]
+			cell.Confirmed = max(cell.Confirmed, min(cells[i].Spent, cell.Spent))
 		}
 	}
 	if !view.Minority() {

@@ -1,5 +1,7 @@
 package meter
 
+import "math"
+
 // Lease names one slot of a Concurrent limit.
 //
 // Each slot in use is a cell whose Spent is one more than its Refunded. A node
@@ -17,7 +19,7 @@ type Lease struct {
 func (c *Count) Take(now Time, view *View) Lease {
 	var cell *Cell
 	for i := range c.Cells {
-		if c.Cells[i].Flags&Own != 0 && c.Cells[i].net() == 0 {
+		if c.Cells[i].Flags&Own != 0 && c.Cells[i].net() == 0 && c.Cells[i].Spent < math.MaxUint64 {
 			cell = &c.Cells[i]
 			break
 		}

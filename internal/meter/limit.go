@@ -11,8 +11,13 @@ type Time int64
 // At converts a clock reading.
 func At(t time.Time) Time { return Time(t.UnixNano()) }
 
-// Add returns t moved by d.
-func (t Time) Add(d time.Duration) Time { return t + Time(d) }
+// Add returns t moved by d, or the last Time where that would overflow.
+func (t Time) Add(d time.Duration) Time {
+	if sum := t + Time(d); d <= 0 || sum > t {
+		return sum
+	}
+	return never
+}
 
 // Sub returns the time from u to t.
 func (t Time) Sub(u Time) time.Duration { return time.Duration(t - u) }
@@ -75,7 +80,8 @@ type Limit struct {
 // Capacity is the most that can be spent at one moment.
 func (l Limit) Capacity() uint64 {
 	if l.Burst > 0 && l.Amount > 0 {
-		return l.Burst
+		// A bucket remembers no debt that takes longer than this to drain.
+		return min(l.Burst, l.Refill(MaxPeriod))
 	}
 	return l.Amount
 }

@@ -17,6 +17,15 @@ func Alone(self NodeID) View { return View{Self: self, Nodes: 1, Members: 1} }
 // Minority reports whether this side of a split gets only its part of a limit.
 func (v *View) Minority() bool { return v.Members > v.Nodes }
 
+// since is when a cell must have been born after to take more spending: a
+// minority keeps what it spends apart from what all had spent.
+func (v *View) since() Time {
+	if v.Minority() {
+		return v.Cut
+	}
+	return 0
+}
+
 // Room is how much more a limit admits, by what the node can be sure of.
 type Room struct {
 	// Total holds when the node knows of all spending.

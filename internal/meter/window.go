@@ -1,6 +1,9 @@
 package meter
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // A sliding window gives spending back one period after the cell's last hit,
 // so it errs only towards refusing. These constants bound by how much.
@@ -30,7 +33,8 @@ func (c *Count) expiry(cell *Cell) Time {
 
 func (c *Count) spendWindow(now Time, view *View, n uint64) {
 	cell := c.openCell(now, view, n)
-	if cell == nil {
+	// Once Spent saturates, a refund of it would cancel all later spending too.
+	if cell == nil || cell.Refunded > 0 && Sum(cell.Spent, n) == math.MaxUint64 {
 		cell = c.create(now, view)
 	}
 	if c.Limit.Algorithm == FixedWindow && !view.Minority() {
@@ -48,15 +52,11 @@ func (c *Count) spendWindow(now Time, view *View, n uint64) {
 
 // openCell returns the cell that n more may be added to, if there is one.
 func (c *Count) openCell(now Time, view *View, n uint64) *Cell {
-	var since Time
-	if view.Minority() {
-		since = view.Cut
-	}
 	if c.Limit.Algorithm == FixedWindow {
-		return c.newestOwn(since)
+		return c.newestOwn(view.since())
 	}
 	period := c.Limit.Period.Duration()
-	cell := c.newestOwn(max(since, now.Add(-period/lightSlots)))
+	cell := c.newestOwn(max(view.since(), now.Add(-period/lightSlots)))
 	if cell != nil && (now.Sub(cell.Born) < period/slots || Sum(cell.Spent, n) <= c.Limit.Amount/lightShare/view.Nodes) {
 		return cell
 	}
@@ -112,7 +112,10 @@ func (c *Count) windowWait(now Time, view *View, capacity, need uint64) time.Dur
 	used, sinceCut, at := c.net, c.sinceCut(view), now
 	for i := 0; i < len(c.Cells) && sideRoom(view, capacity, used, sinceCut) < need; i++ {
 		if cell := &c.Cells[i]; cell.net() > 0 {
-			used, sinceCut = less(used, cell.net()), less(sinceCut, c.cellSinceCut(view, cell))
+			// A saturated total does not tell what is left without a cell.
+			if used < math.MaxUint64 {
+				used, sinceCut = less(used, cell.net()), less(sinceCut, c.cellSinceCut(view, cell))
+			}
 			at = max(at, c.expiry(cell))
 		}
 	}

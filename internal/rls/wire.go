@@ -32,28 +32,12 @@ type fields struct {
 
 // next moves to the next field. It is false at the end, and at a malformed one.
 func (f *fields) next() bool {
-	if len(f.rest) == 0 || f.malformed {
+	r := wire.Read(f.rest)
+	if f.malformed || !r.Next() {
+		f.malformed = f.malformed || r.Err() != nil
 		return false
 	}
-	number, kind, n := protowire.ConsumeTag(f.rest)
-	if n < 0 || number > protowire.MaxValidNumber {
-		f.malformed = true
-		return false
-	}
-	f.tag, f.rest = protowire.EncodeTag(number, kind), f.rest[n:]
-	switch kind {
-	case protowire.VarintType:
-		f.number, n = protowire.ConsumeVarint(f.rest)
-	case protowire.BytesType:
-		f.bytes, n = protowire.ConsumeBytes(f.rest)
-	default:
-		n = protowire.ConsumeFieldValue(number, kind, f.rest)
-	}
-	if n < 0 {
-		f.malformed = true
-		return false
-	}
-	f.rest = f.rest[n:]
+	f.tag, f.number, f.bytes, f.rest = protowire.EncodeTag(r.Number, r.Type), r.Uint, r.Bytes, r.Rest()
 	return true
 }
 

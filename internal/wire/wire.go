@@ -4,14 +4,19 @@ package wire
 
 import (
 	"encoding/binary"
+	"errors"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
+
+var errNumber = errors.New("a field number is out of range")
 
 // Reader steps through the fields of a message.
 type Reader struct {
 	// Number is the current field's.
 	Number protowire.Number
+	// Type is its wire type.
+	Type protowire.Type
 	// Uint is its value if it is a number, and otherwise zero.
 	Uint uint64
 	// Bytes is its value if it has a length, and otherwise nil.
@@ -30,8 +35,12 @@ func (r *Reader) Next() bool {
 		return false
 	}
 	number, kind, n := protowire.ConsumeTag(r.rest)
+	if number > protowire.MaxValidNumber {
+		r.rest, r.err = nil, errNumber
+		return false
+	}
 	if n >= 0 {
-		r.Number, r.Uint, r.Bytes, r.rest = number, 0, nil, r.rest[n:]
+		r.Number, r.Type, r.Uint, r.Bytes, r.rest = number, kind, 0, nil, r.rest[n:]
 		switch kind {
 		case protowire.VarintType:
 			r.Uint, n = protowire.ConsumeVarint(r.rest)
@@ -50,6 +59,9 @@ func (r *Reader) Next() bool {
 	r.rest = r.rest[n:]
 	return true
 }
+
+// Rest returns what follows the current field.
+func (r *Reader) Rest() []byte { return r.rest }
 
 // Err returns what stopped Next before the end of the message.
 func (r *Reader) Err() error { return r.err }
