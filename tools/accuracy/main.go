@@ -27,6 +27,7 @@ func (s setup) String() string { return fmt.Sprintf("%s-%d", s.bus, s.nodes) }
 type options struct {
 	binary    string
 	runs      int
+	inFlight  int
 	scenarios []scenario
 	setups    []setup
 }
@@ -38,11 +39,12 @@ func main() {
 	}
 	flag.StringVar(&o.binary, "node", "", "the extauthz `binary` (default bin/extauthz)")
 	flag.IntVar(&o.runs, "runs", 7, "runs of each scenario, each on fresh keys")
+	flag.IntVar(&o.inFlight, "in-flight", 0, "the most calls of a burst in flight to each node (default all of them)")
 	flag.Func("scenarios", fmt.Sprintf("a `regexp` that picks from %v", o.scenarios), pick(&o.scenarios))
 	flag.Func("clusters", fmt.Sprintf("a `regexp` that picks from %v", o.setups), pick(&o.setups))
 	flag.Parse()
-	if o.runs < 1 || flag.NArg() > 0 {
-		fmt.Fprintln(os.Stderr, "accuracy: want no arguments, and -runs of 1 or more")
+	if o.runs < 1 || o.inFlight < 0 || flag.NArg() > 0 {
+		fmt.Fprintln(os.Stderr, "accuracy: want no arguments, -runs of 1 or more, and -in-flight of 0 or more")
 		flag.Usage()
 		os.Exit(2)
 	}

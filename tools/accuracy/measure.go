@@ -17,8 +17,9 @@ const rest = 50 * time.Millisecond
 
 // testbed is a running cluster with a connection to each node.
 type testbed struct {
-	cluster *rig.Cluster
-	conns   []*load.Conn
+	cluster  *rig.Cluster
+	conns    []*load.Conn
+	inFlight int
 }
 
 // measure starts a cluster and returns its column of the table.
@@ -32,7 +33,7 @@ func measure(ctx context.Context, o options, s setup) (column []cell, err error)
 	if err != nil {
 		return nil, err
 	}
-	var bed testbed
+	bed := testbed{inFlight: o.inFlight}
 	if bed.cluster, err = r.Cluster(ctx, s.bus, s.nodes, rig.NodeConfig{Binary: o.binary, Rules: rules}); err != nil {
 		return nil, err
 	}
@@ -66,7 +67,7 @@ func (b testbed) runAll(ctx context.Context, s scenario, runs int) ([]outcome, e
 	for len(outcomes) < runs {
 		trials := make([]*trial, atATime)
 		for i := range trials {
-			trials[i] = &trial{scenario: s, number: len(outcomes) + i, conns: b.conns}
+			trials[i] = &trial{scenario: s, testbed: b, number: len(outcomes) + i}
 		}
 		before, err := b.settle(ctx)
 		if err != nil {

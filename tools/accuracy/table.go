@@ -28,11 +28,15 @@ func table(o options, columns [][]cell) string {
 		}
 		row(cells)
 	}
+	bursts := "is sent without waiting for replies"
+	if o.inFlight > 0 {
+		bursts = fmt.Sprintf("keeps %d calls in flight for each node", o.inFlight)
+	}
 	fmt.Fprintf(&b, `
 Ranges over %d runs on fresh keys, with the client and all servers on %d cores (%s/%s).
 "On time" counts the runs without a late decision. A failed call makes any cell a MISS.
-A burst is sent without waiting for replies; staggered, each node's part starts %s after the last.
+A burst %s; staggered, each node's part starts %s after the last.
 With embedded NATS, freezing it suspends all nodes but the one called. † The runs are simultaneous.
-`, o.runs, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, stagger)
+`, o.runs, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, bursts, stagger)
 	return b.String()
 }

@@ -15,8 +15,8 @@ import (
 // trial is one run of a scenario, on keys of its own.
 type trial struct {
 	scenario
+	testbed
 	number int
-	conns  []*load.Conn // one for each node
 
 	mu sync.Mutex
 	outcome
@@ -102,11 +102,11 @@ func inTurn(parts ...traffic) traffic {
 	}
 }
 
-// atOnce sends every call without waiting for any reply.
+// atOnce sends every call without waiting for any reply, unless -in-flight says to.
 func (t *trial) atOnce(ctx context.Context, conns []*load.Conn, calls, keys int) {
 	job := t.job(conns, keys)
 	job.Calls, job.Duration = calls, time.Minute
-	t.add(load.Closed(ctx, job, calls))
+	t.add(load.Closed(ctx, job, min(calls, cmp.Or(t.inFlight*len(conns), calls))))
 }
 
 func (t *trial) job(conns []*load.Conn, keys int) load.Job {
