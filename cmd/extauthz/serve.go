@@ -28,6 +28,7 @@ import (
 	"extauthz/internal/rls"
 	"extauthz/internal/rulefiles"
 	"extauthz/internal/rules"
+	"extauthz/internal/stats"
 	"extauthz/internal/sync"
 )
 
@@ -40,6 +41,7 @@ type server struct {
 	limiter     *limiter.Limiter
 	node        *sync.Node
 	bus         *bus.Bus // nil for a node alone
+	recorder    *stats.Recorder
 	doors       *rls.Server
 	http, admin *http.Server
 	loads       admin.Loads
@@ -107,7 +109,7 @@ func (c *serveCmd) assemble(set *rules.Set, log *slog.Logger) (*server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--admin-token-file: %w", err)
 	}
-	s := &server{log: log}
+	s := &server{log: log, recorder: stats.New(set, log)}
 	b := thisBuild()
 	sources := admin.Sources{Version: b.Version, Commit: b.Commit, Loads: &s.loads}
 
@@ -129,6 +131,7 @@ func (c *serveCmd) assemble(set *rules.Set, log *slog.Logger) (*server, error) {
 
 	sources.Rules, sources.Table, sources.Doors, sources.Ready = s.limiter.Rules, table.Stats, s.doors.Stats, s.ready.Load
 	sources.Cluster = func() admin.Cluster { return clusterSnapshot(s.node.Stats()) }
+	sources.Decisions = func() stats.Snapshot { return s.recorder.Snapshot(time.Now()) }
 	registry := prometheus.NewRegistry()
 	admin.Register(registry, sources)
 	s.http = admin.NewServer(admin.Public(sources, registry, s.doors.JSON(), token), log)
@@ -139,6 +142,7 @@ func (c *serveCmd) assemble(set *rules.Set, log *slog.Logger) (*server, error) {
 // Decide implements rls.Decider.
 func (s *server) Decide(ctx context.Context, now time.Time, call *limiter.Call) {
 	s.node.Decide(ctx, now, call)
+	s.recorder.Record(now, call)
 }
 
 func (s *server) setReady(ready bool) {

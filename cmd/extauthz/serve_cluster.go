@@ -82,13 +82,13 @@ func logClusterChange(log *slog.Logger, before, after sync.Stats) {
 
 func nodeName(id meter.NodeID) string { return fmt.Sprintf("%08x", uint32(id)) }
 
-func clusterSnapshot(stats sync.Stats) admin.Cluster {
+func clusterSnapshot(s sync.Stats) admin.Cluster {
 	cluster := admin.Cluster{
-		Minority: stats.Minority, CatchingUp: stats.Behind,
-		Waits: stats.Waits, Late: stats.Late, Rounds: stats.Rounds, DroppedRounds: stats.Dropped,
-		Fetches: stats.Fetches, Malformed: stats.Malformed,
+		Minority: s.Minority, CatchingUp: s.Behind,
+		Waits: s.Waits, Late: s.Late, Rounds: s.Rounds, DroppedRounds: s.Dropped,
+		Fetches: s.Fetches, Malformed: s.Malformed,
 	}
-	for _, peer := range stats.Peers {
+	for _, peer := range s.Peers {
 		if peer.Live {
 			cluster.Live++
 		} else {

@@ -38,11 +38,12 @@ func (s *server) loaded(set *rules.Set, problems rules.Problems) {
 		}
 		s.log.Log(context.Background(), level, "problem in the rules", "problem", problem.String())
 	}
-	s.loads.Note(set != nil)
+	defer s.loads.Note(set != nil)
 	if set == nil {
 		s.log.Error("reload failed; the rules in force stay", "version", s.limiter.Rules().Version())
 		return
 	}
+	s.recorder.SetRules(set)
 	s.limiter.SetRules(set)
 	s.log.Info("rules loaded", "version", set.Version(), "domains", len(set.Domains()), "rules", len(set.Rules()))
 }

@@ -11,18 +11,20 @@ import (
 	"extauthz/internal/counter"
 	"extauthz/internal/rls"
 	"extauthz/internal/rules"
+	"extauthz/internal/stats"
 )
 
 // Sources is where the figures come from. Each must be safe for concurrent use.
 type Sources struct {
 	Version, Commit string
 
-	Ready   func() bool
-	Rules   func() *rules.Set
-	Loads   *Loads
-	Doors   func() rls.Stats
-	Table   func() counter.Stats
-	Cluster func() Cluster
+	Ready     func() bool
+	Rules     func() *rules.Set
+	Loads     *Loads
+	Decisions func() stats.Snapshot
+	Doors     func() rls.Stats
+	Table     func() counter.Stats
+	Cluster   func() Cluster
 	// Bus and Reachable are nil for a node that runs alone.
 	Bus       func() bus.Stats
 	Reachable func() bool

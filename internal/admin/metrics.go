@@ -15,6 +15,7 @@ func Register(registry prometheus.Registerer, sources Sources) {
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		nodeMetrics(sources),
+		ruleMetrics(sources.Decisions),
 		doorMetrics(sources.Doors),
 		tableMetrics(sources.Table),
 		clusterMetrics(sources.Cluster),
@@ -68,14 +69,14 @@ func doorMetrics(snapshot func() rls.Stats) prometheus.Collector {
 }
 
 func tableMetrics(snapshot func() counter.Stats) prometheus.Collector {
-	type stats = counter.Stats
-	c := &collector[stats]{snapshot: snapshot}
-	c.gauge("table_keys", "Counts in the table.", func(s stats) float64 { return float64(s.Keys) })
-	c.gauge("table_bytes", "Memory that the table uses.", func(s stats) float64 { return float64(s.Bytes) })
-	c.gauge("table_max_bytes", "Bound on the table's memory.", func(s stats) float64 { return float64(s.MaxBytes) })
-	c.counter("table_evictions_total", "Live counts dropped to make room.", func(s stats) uint64 { return s.Evicted })
-	c.counter("table_overflows_total", "Times that a new key had to use a shared counter.", func(s stats) uint64 { return s.Overflowed })
-	c.counter("table_unmerged_records_total", "Peers' records that found no room.", func(s stats) uint64 { return s.Unmerged })
+	type table = counter.Stats
+	c := &collector[table]{snapshot: snapshot}
+	c.gauge("table_keys", "Counts in the table.", func(s table) float64 { return float64(s.Keys) })
+	c.gauge("table_bytes", "Memory that the table uses.", func(s table) float64 { return float64(s.Bytes) })
+	c.gauge("table_max_bytes", "Bound on the table's memory.", func(s table) float64 { return float64(s.MaxBytes) })
+	c.counter("table_evictions_total", "Live counts dropped to make room.", func(s table) uint64 { return s.Evicted })
+	c.counter("table_overflows_total", "Times that a new key had to use a shared counter.", func(s table) uint64 { return s.Overflowed })
+	c.counter("table_unmerged_records_total", "Peers' records that found no room.", func(s table) uint64 { return s.Unmerged })
 	return c
 }
 
@@ -97,20 +98,20 @@ func clusterMetrics(snapshot func() Cluster) prometheus.Collector {
 }
 
 func busMetrics(snapshot func() bus.Stats, reachable func() bool) prometheus.Collector {
-	type stats = bus.Stats
-	c := &collector[stats]{snapshot: snapshot}
-	c.gauge("bus_reachable", "1 while connected to NATS, or to another node's embedded server.", func(stats) float64 { return oneIf(reachable()) })
-	c.gauge("bus_routes", "Other embedded servers connected.", func(s stats) float64 { return float64(s.Routes) })
-	c.gauge("bus_backlog_bytes", "Bulk messages waiting to leave.", func(s stats) float64 { return float64(s.Backlog) })
-	c.family(count, "bus_messages_total", "Messages from and to peers.", []string{"direction"}, func(s stats, emit emit) {
+	type link = bus.Stats
+	c := &collector[link]{snapshot: snapshot}
+	c.gauge("bus_reachable", "1 while connected to NATS, or to another node's embedded server.", func(link) float64 { return oneIf(reachable()) })
+	c.gauge("bus_routes", "Other embedded servers connected.", func(s link) float64 { return float64(s.Routes) })
+	c.gauge("bus_backlog_bytes", "Bulk messages waiting to leave.", func(s link) float64 { return float64(s.Backlog) })
+	c.family(count, "bus_messages_total", "Messages from and to peers.", []string{"direction"}, func(s link, emit emit) {
 		emit(float64(s.MessagesIn), "in")
 		emit(float64(s.MessagesOut), "out")
 	})
-	c.family(count, "bus_bytes_total", "Bytes from and to peers.", []string{"direction"}, func(s stats, emit emit) {
+	c.family(count, "bus_bytes_total", "Bytes from and to peers.", []string{"direction"}, func(s link, emit emit) {
 		emit(float64(s.BytesIn), "in")
 		emit(float64(s.BytesOut), "out")
 	})
-	c.counter("bus_dropped_messages_total", "Messages that could not be sent or taken in time.", func(s stats) uint64 { return s.Dropped })
-	c.counter("bus_reconnects_total", "Times that the bus became reachable again.", func(s stats) uint64 { return s.Reconnects })
+	c.counter("bus_dropped_messages_total", "Messages that could not be sent or taken in time.", func(s link) uint64 { return s.Dropped })
+	c.counter("bus_reconnects_total", "Times that the bus became reachable again.", func(s link) uint64 { return s.Reconnects })
 	return c
 }
