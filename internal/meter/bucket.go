@@ -90,6 +90,11 @@ func (c *Count) foldBefore(view *View, before Time) {
 	n, _ := c.find(before, 0)
 	level := c.fold(view, n)
 	c.Mark, c.reserve = Mark{Before: max(before, c.Mark.Before), Full: level.full}, level.reserve
+	for i := range c.Cells[:n] {
+		if c.Cells[i].Refunded > 0 {
+			c.refunded = c.Cells[i].Born
+		}
+	}
 	c.Cells = slices.Delete(c.Cells, 0, n)
 }
 
@@ -122,7 +127,20 @@ func (c *Count) changeRate(now Time, view *View, to Limit) {
 	c.reserve = rescale(now, c.reserve, c.Limit, to)
 }
 
-func (c *Count) mergeMark(now Time, view *View, limit Limit, mark Mark) {
+// mergeMark keeps the fuller of two histories. They cannot be added, since they
+// may hold the same spending: so of what two nodes spent and did not tell each
+// other within the horizon, only the greater part counts.
+func (c *Count) mergeMark(now Time, view *View, limit Limit, mark Mark, cells []Cell) {
+	// The sender has yet to fold a refund, which its mark would undo.
+	if mark.Before <= c.refunded && now.Sub(c.refunded) < 2*horizon {
+		return
+	}
+	sender := Count{Limit: limit}
+	for i := range cells {
+		if cells[i].Born < c.Mark.Before {
+			mark.Full = sender.pour(mark.Full, &cells[i], cells[i].Spent)
+		}
+	}
 	if mark.Before > c.Mark.Before {
 		c.foldBefore(view, mark.Before)
 	}

@@ -18,11 +18,13 @@ type Count struct {
 	Cells []Cell
 	// Mark stands for the cells of a bucket that have been folded away.
 	Mark Mark
-	// Recent is what this node spent on a fixed window in the latest two epochs.
+	// Recent is what this node spent on a window in the latest two epochs.
 	Recent [2]uint64
 
 	// reserve is Mark.Full as it would be had every peer spent as this node did.
 	reserve Time
+	// refunded is when the latest refund in the mark was born.
+	refunded Time
 	// The running totals of a window, and the earliest time that a cell expires.
 	net, unconfirmed uint64
 	next             Time
@@ -137,8 +139,8 @@ func (c *Count) Merge(now Time, view *View, limit Limit, mark Mark, cells []Cell
 	if limit != c.Limit && limit.Identity() != c.Limit.Identity() {
 		return
 	}
-	if mark != (Mark{}) && limit.Algorithm.Drains() {
-		c.mergeMark(now, view, limit, mark)
+	if limit.Algorithm.Drains() {
+		c.mergeMark(now, view, limit, mark, cells)
 	}
 	var spent, refunded bool
 	for i := range cells {

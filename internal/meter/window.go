@@ -37,7 +37,7 @@ func (c *Count) spendWindow(now Time, view *View, n uint64) {
 	if cell == nil || cell.Refunded > 0 && Sum(cell.Spent, n) == math.MaxUint64 {
 		cell = c.create(now, view)
 	}
-	if c.Limit.Algorithm == FixedWindow && !view.Minority() {
+	if !view.Minority() {
 		switch age := now/epoch - cell.Last/epoch; {
 		case age == 1:
 			c.Recent = [2]uint64{0, c.Recent[0]}
@@ -99,7 +99,7 @@ func (c *Count) cellSinceCut(view *View, cell *Cell) uint64 {
 	switch {
 	case !view.Minority() || cell.Last < view.Cut:
 		return 0
-	case cell.Born > view.Cut || c.Limit.Algorithm != FixedWindow:
+	case cell.Born > view.Cut || c.Limit.Algorithm == Concurrent:
 		return cell.net()
 	case cell.Flags&Own != 0:
 		return min(cell.net(), Sum(c.Recent[0], c.Recent[1]))
