@@ -51,7 +51,8 @@ func (t *Table) evict(now meter.Time, s *shard) bool {
 			return true
 		}
 		w := worth{period: count.Limit.Period.Duration(), used: count.Used(now, t.View())}
-		protected := e.flags&refusing != 0 || w.used >= count.Limit.Capacity() || w.period >= meter.QuotaPeriod
+		protected := e.flags&refusing != 0 || w.used >= count.Limit.Capacity() || w.period >= meter.QuotaPeriod ||
+			e.key == overflowKey(e.key, count.Limit)
 		if (w.used == 0 || !protected) && (victim < 0 || w.below(least)) {
 			victim, least = s.hand, w
 		}
@@ -94,8 +95,8 @@ func (t *Table) walk(from Cursor, visit func(s *shard, position int) bool) Curso
 	return Cursor{Shard: from.Shard, Left: uint32(left)}
 }
 
-// SweepEvery is how often Sweep should run. The table is then covered every ten
-// seconds.
+// SweepEvery is how often Sweep should run. A pass over the table then takes at
+// most ten seconds.
 const SweepEvery = 100 * time.Millisecond
 
 // Sweep frees the expired keys in the next hundredth of the table. Only one

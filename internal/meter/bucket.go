@@ -16,6 +16,8 @@ const (
 	bucketSlots = 32
 	// queueSlot bounds the error in the spacing of a leaky bucket's calls.
 	queueSlot = time.Millisecond
+	// loneCells is how many cells a node without peers keeps apart.
+	loneCells = 16
 )
 
 // Mark is the history of a bucket. Marks merge by maximum, like cells.
@@ -103,6 +105,9 @@ func (c *Count) advanceBucket(now Time, view *View) {
 	if old == len(c.Cells) && c.fold(view, old).reserve <= now.Add(-horizon) {
 		c.Reset(c.Limit)
 		return
+	}
+	if view.Members == 1 && len(c.Cells) > loneCells {
+		old = max(old, len(c.Cells)-1)
 	}
 	// A lone cell stays as it is, since the table stores that in less space.
 	if old > 0 && (len(c.Cells) > 1 || c.Mark != Mark{}) {
