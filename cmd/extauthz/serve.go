@@ -158,11 +158,16 @@ func (s *server) drain(delay time.Duration) {
 
 	ctx, cancel := context.WithTimeout(context.Background(), shutdownGrace)
 	defer cancel()
-	s.doors.Shutdown(ctx)
+	var closing errgroup.Group
 	for _, server := range []*http.Server{s.http, s.admin} {
-		if server.Shutdown(ctx) != nil {
-			server.Close()
-		}
+		closing.Go(func() error {
+			defer server.Close()
+			return server.Shutdown(ctx)
+		})
+	}
+	s.doors.Shutdown(ctx)
+	if closing.Wait() != nil {
+		s.log.Warn("closed HTTP connections that were still busy", "after", shutdownGrace.String())
 	}
 }
 

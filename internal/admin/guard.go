@@ -3,8 +3,10 @@ package admin
 import (
 	"crypto/sha256"
 	"crypto/subtle"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -21,22 +23,23 @@ type Token struct {
 }
 
 // ReadToken reads a token from a file. An empty path gives the zero Token.
+// Errors leave the path out, in case it is the token itself.
 func ReadToken(path string) (Token, error) {
 	if path == "" {
 		return Token{}, nil
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return Token{}, err
+		return Token{}, fmt.Errorf("cannot read the file: %w", errors.Unwrap(err))
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxTokenBytes+1))
 	if err != nil {
-		return Token{}, err
+		return Token{}, fmt.Errorf("cannot read the file: %w", errors.Unwrap(err))
 	}
 	text := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
 	if len(text) < minTokenBytes || len(data) > maxTokenBytes || strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return Token{}, fmt.Errorf("%s: want one word of %d to %d ASCII characters, as from `openssl rand -hex 32`", path, minTokenBytes, maxTokenBytes)
+		return Token{}, fmt.Errorf("want one word of %d to %d ASCII characters, as from `openssl rand -hex 32`", minTokenBytes, maxTokenBytes)
 	}
 	digest := sha256.Sum256([]byte(text))
 	return Token{digest[:]}, nil
@@ -52,13 +55,12 @@ func (t Token) heldBy(r *http.Request) bool {
 // this host also runs other sites' pages, which Host and Origin give away.
 func (t Token) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		peer, _ := netip.ParseAddrPort(r.RemoteAddr) // An unknown address is not loopback.
 		switch {
 		case fromAnotherSite(r):
 			http.Error(w, "requests from other sites' pages are refused", http.StatusForbidden)
 		case t.heldBy(r):
 			next.ServeHTTP(w, r)
-		case !peer.Addr().IsLoopback():
+		case !overLoopback(r):
 			w.Header().Set("WWW-Authenticate", `Bearer realm="extauthz"`)
 			http.Error(w, `other hosts must send "Authorization: Bearer TOKEN", with the token in --admin-token-file`, http.StatusUnauthorized)
 		case !fixedHost(r.Host):
@@ -67,6 +69,14 @@ func (t Token) guard(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 		}
 	})
+}
+
+// overLoopback looks at both ends of the connection, since Istio's sidecar
+// passes on other hosts' requests from 127.0.0.6, to the pod's own address.
+func overLoopback(r *http.Request) bool {
+	remote, _ := netip.ParseAddrPort(r.RemoteAddr) // An unknown address is not loopback.
+	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	return ok && local.IP.IsLoopback() && remote.Addr().IsLoopback()
 }
 
 // fixedHost reports whether no site could have pointed host at this machine.
