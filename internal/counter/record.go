@@ -102,7 +102,7 @@ func (r *record) decode(b []byte) error {
 	var before, full uint64
 	fields := wire.Read(b)
 	for fields.Next() {
-		switch fields.Number {
+		switch int32(fields.Number) {
 		case fieldKey:
 			key = fields.Bytes
 		case fieldKind:

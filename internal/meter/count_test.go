@@ -36,8 +36,8 @@ func TestEvenPaceIsNeverRefused(t *testing.T) {
 			for _, amount := range []uint64{1, 2, 5, 19, 20, 21, 64, 68, 100, 257, 600, 3000} {
 				n := alone(per(amount, unit, algorithm))
 				gap := n.Limit.Period.Duration() * 100 / 95 / time.Duration(amount)
-				for i := range time.Duration(3*amount + 3) {
-					if !n.admit(start.Add(i*gap), 1) {
+				for i := range 3*amount + 3 {
+					if !n.admit(start.Add(time.Duration(i)*gap), 1) {
 						t.Fatalf("%+v: call %d refused", n.Limit, i)
 					}
 				}
@@ -186,8 +186,8 @@ func TestLoneBucketKeepsFewCellsThroughRefunds(t *testing.T) {
 func TestHotKeyKeepsFewCells(t *testing.T) {
 	for algorithm, most := range map[Algorithm]int{SlidingWindow: slots + 2, FixedWindow: 1, TokenBucket: bucketSlots, LeakyBucket: int(horizon/queueSlot) + 1} {
 		n := cluster(2, per(10000, Second, algorithm))[0]
-		for i := range time.Duration(10000) {
-			if n.admit(start.Add(i*200*time.Microsecond), 1); len(n.Cells) > most {
+		for i := range 10000 {
+			if n.admit(start.Add(time.Duration(i)*200*time.Microsecond), 1); len(n.Cells) > most {
 				t.Fatalf("%v: %d cells, want at most %d", algorithm, len(n.Cells), most)
 			}
 		}

@@ -110,10 +110,10 @@ const rounding = 0.01
 // used returns the exact count, and the most that the stated error allows.
 func (m *model) used(now Time) (exact, most float64) {
 	period := m.limit.Period.Duration()
-	switch m.limit.Algorithm {
-	case SlidingWindow:
+	if m.limit.Algorithm == SlidingWindow {
 		return m.since(now.Add(-period)), m.since(now.Add(-period-period/slots)) + float64(m.limit.Amount/lightShare)
-	case FixedWindow:
+	}
+	if m.limit.Algorithm == FixedWindow {
 		exact = m.since(now - now%Time(period) - 1)
 		return exact, exact
 	}
