@@ -44,3 +44,21 @@ func TestCountsOutliveReplacingEveryNode(t *testing.T) {
 		}
 	})
 }
+
+func TestRestartedNodeCatchesUp(t *testing.T) {
+	onEachBus(t, func(t *testing.T, bus rig.Bus) {
+		first := spentCluster(t, bus).Nodes[0]
+		must(t, first.Restart(t.Context()))
+		must(t, balance(t, first, "user", "ada", 970, 1000))
+	})
+}
+
+func TestSpendingSpreadsWhenNATSReturns(t *testing.T) {
+	c := spentCluster(t, rig.External)
+	must(t, c.NATS.Kill())
+	for _, n := range c.Nodes {
+		ask(t, n, "user", "ada", 10)
+	}
+	must(t, c.NATS.Start(t.Context()))
+	must(t, awaitBalance(t, c.Nodes, "user", "ada", 940, 1000))
+}

@@ -127,7 +127,7 @@ func (c *serveCmd) assemble(set *rules.Set, log *slog.Logger) (*server, error) {
 	})
 	s.limiter = limiter.New(table, set, limiter.Options{Shadow: c.Shadow, Quota: c.QuotaMode})
 	s.node = sync.NewNode(s.limiter, peers)
-	s.doors = rls.New(s, rls.Options{Headers: c.Headers, Metadata: c.Metadata, Log: log})
+	s.doors = rls.New(s, rls.Options{Headers: c.Headers, Metadata: c.Metadata, Settled: s.node.Settled, Log: log})
 
 	sources.Rules, sources.Table, sources.Doors, sources.Ready = s.limiter.Rules, table.Stats, s.doors.Stats, s.ready.Load
 	sources.Cluster = func() admin.Cluster { return clusterSnapshot(s.node.Stats()) }

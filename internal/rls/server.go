@@ -14,6 +14,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,6 +42,9 @@ type Options struct {
 	Metadata bool
 	// TLS is nil for plaintext.
 	TLS *tls.Config
+	// Settled, if set, returns a channel that closes when the calls that now wait
+	// for peers have their answers, or nil if none waits.
+	Settled func() <-chan struct{}
 	// Log is nil to log nothing.
 	Log *slog.Logger
 }
@@ -63,6 +67,9 @@ type Server struct {
 // New returns a server that answers calls, but reports that it is not ready.
 func New(decider Decider, options Options) *Server {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	if options.Settled == nil {
+		options.Settled = func() <-chan struct{} { return nil }
+	}
 	s := &Server{decider: decider, options: options, health: health.NewServer()}
 	s.grpc = sync.OnceValue(s.newGRPC)
 	s.SetReady(false)
@@ -83,6 +90,13 @@ func (s *Server) newGRPC() *grpc.Server {
 
 // Serve answers calls on listener, and closes it. It returns nil after Shutdown.
 func (s *Server) Serve(listener net.Listener) error {
+	r, w, err := os.Pipe()
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	defer r.Close()
+	defer w.Close()
+	listener = &intake{Listener: listener, turns: &turns{r: r, w: w}, settled: s.options.Settled}
 	if err := s.grpc().Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
 	}

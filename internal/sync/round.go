@@ -27,6 +27,8 @@ type round struct {
 	ask           message
 	covered       map[counter.Key]struct{}
 	opened, asked time.Time
+	// ended is made for whoever asks, and closed with the round.
+	ended chan struct{}
 }
 
 func keysOf(m *message) int { return len(m.keys) / keySize }
@@ -112,6 +114,9 @@ func (p *Protocol) conclude(now time.Time) {
 }
 
 func (p *Protocol) endRound(now time.Time) {
+	if p.round.ended != nil {
+		close(p.round.ended)
+	}
 	p.round = nil
 	for _, peer := range p.peers {
 		if deferred := peer.deferred; deferred != nil {

@@ -105,3 +105,18 @@ func (p *Protocol) expire(now time.Time) {
 		return true
 	})
 }
+
+// Settled returns a channel that closes when the round in flight ends, or nil if
+// there is none. A door that has a backlog waits for it, since more calls would
+// only take processor time from the round.
+func (p *Protocol) Settled() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.round == nil {
+		return nil
+	}
+	if p.round.ended == nil {
+		p.round.ended = make(chan struct{})
+	}
+	return p.round.ended
+}
