@@ -127,7 +127,11 @@ func (c *serveCmd) assemble(set *rules.Set, log *slog.Logger) (*server, error) {
 	})
 	s.limiter = limiter.New(table, set, limiter.Options{Shadow: c.Shadow, Quota: c.QuotaMode})
 	s.node = sync.NewNode(s.limiter, peers)
-	s.doors = rls.New(s, rls.Options{Headers: c.Headers, Metadata: c.Metadata, Settled: s.node.Settled, Log: log})
+	doors := rls.Options{Headers: c.Headers, Metadata: c.Metadata, Log: log}
+	if peers != nil {
+		doors.Settled = s.node.Settled
+	}
+	s.doors = rls.New(s, doors)
 
 	sources.Rules, sources.Table, sources.Doors, sources.Ready = s.limiter.Rules, table.Stats, s.doors.Stats, s.ready.Load
 	sources.Cluster = func() admin.Cluster { return clusterSnapshot(s.node.Stats()) }

@@ -1,6 +1,7 @@
 package rls
 
 import (
+	"errors"
 	"net"
 	"os"
 	"sync"
@@ -12,48 +13,92 @@ import (
 // until the calls that need it had run out of time. A backlog is therefore taken
 // in batches, and between them everything else gets a turn.
 const (
-	// batchBytes holds about a hundred calls, or under a millisecond of work.
-	batchBytes = 8 << 10
-	// longestPause bounds the wait between batches for calls that wait for peers.
-	longestPause = 2 * time.Millisecond
+	// A burst starts in batches of a few dozen calls. While it lasts they grow by
+	// 1/batchGrowth, since large ones cost less for each call.
+	firstBatch   = 2 << 10
+	largestBatch = 16 << 10
+	batchGrowth  = 32
+	// burstGap is how long a connection must have had no backlog for a burst to be over.
+	burstGap = 20 * time.Millisecond
+
+	// longestPause bounds the wait for a round between two batches. The next batch
+	// makes up for it at pauseCredit, so slow peers cannot throttle the door.
+	longestPause = 5 * time.Millisecond
+	pauseCredit  = time.Microsecond / 2 // for a byte
 )
 
 // intake is a listener whose connections are read in batches.
 type intake struct {
 	net.Listener
-	turns *turns
-	// settled returns a channel that closes once no call waits for peers, or nil.
+	turns   turns
 	settled func() <-chan struct{}
 }
 
+func newIntake(listener net.Listener, settled func() <-chan struct{}) (net.Listener, error) {
+	r, w, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return &intake{Listener: listener, turns: turns{r: r, w: w}, settled: settled}, nil
+}
+
+// Accept implements net.Listener.
 func (l *intake) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return &batchedConn{Conn: conn, intake: l}, nil
+	return &batchedConn{Conn: conn, intake: l, batch: firstBatch}, nil
 }
 
 type batchedConn struct {
 	net.Conn
-	intake  *intake
+	intake *intake
+	batch  int
+	// backlog is set when the last read filled its batch, and filled is when one last did.
 	backlog bool
+	filled  time.Time
 }
 
 func (c *batchedConn) Read(b []byte) (int, error) {
+	size := c.batch
 	if c.backlog {
-		yieldCore()
-		c.intake.turns.yield()
-		if settled := c.intake.settled(); settled != nil {
-			select {
-			case <-settled:
-			case <-time.After(longestPause):
-			}
+		if waited := c.intake.pause(); waited > 0 {
+			c.batch = firstBatch
+			size = max(firstBatch, int(waited/pauseCredit))
 		}
 	}
-	n, err := c.Conn.Read(b[:min(len(b), batchBytes)])
-	c.backlog = n == batchBytes
+	size = min(size, len(b))
+	n, err := c.Conn.Read(b[:size])
+	c.backlog = n == size && n >= c.batch
+	if time.Since(c.filled) > burstGap {
+		c.batch = firstBatch
+	}
+	if c.backlog {
+		c.batch, c.filled = min(c.batch+c.batch/batchGrowth, largestBatch), time.Now()
+	}
 	return n, err
+}
+
+// pause gives everything else a turn, and returns how long it waited for a round.
+func (l *intake) pause() time.Duration {
+	yieldCore()
+	l.turns.yield()
+	settled := l.settled()
+	if settled == nil {
+		return 0
+	}
+	began := time.Now()
+	select {
+	case <-settled:
+	case <-time.After(longestPause):
+	}
+	return time.Since(began)
+}
+
+// Close implements net.Listener.
+func (l *intake) Close() error {
+	return errors.Join(l.Listener.Close(), l.turns.r.Close(), l.turns.w.Close())
 }
 
 // turns is a pipe to itself, which only a look at the sockets finds readable.

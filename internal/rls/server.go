@@ -14,7 +14,6 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -42,8 +41,8 @@ type Options struct {
 	Metadata bool
 	// TLS is nil for plaintext.
 	TLS *tls.Config
-	// Settled, if set, returns a channel that closes when the calls that now wait
-	// for peers have their answers, or nil if none waits.
+	// Settled returns a channel that closes when the node's round with its peers
+	// ends, or nil if it has none. It is not set on a node that runs alone.
 	Settled func() <-chan struct{}
 	// Log is nil to log nothing.
 	Log *slog.Logger
@@ -67,9 +66,6 @@ type Server struct {
 // New returns a server that answers calls, but reports that it is not ready.
 func New(decider Decider, options Options) *Server {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-	if options.Settled == nil {
-		options.Settled = func() <-chan struct{} { return nil }
-	}
 	s := &Server{decider: decider, options: options, health: health.NewServer()}
 	s.grpc = sync.OnceValue(s.newGRPC)
 	s.SetReady(false)
@@ -90,13 +86,12 @@ func (s *Server) newGRPC() *grpc.Server {
 
 // Serve answers calls on listener, and closes it. It returns nil after Shutdown.
 func (s *Server) Serve(listener net.Listener) error {
-	r, w, err := os.Pipe()
-	if err != nil {
-		return errors.Join(err, listener.Close())
+	if s.options.Settled != nil {
+		var err error
+		if listener, err = newIntake(listener, s.options.Settled); err != nil {
+			return err
+		}
 	}
-	defer r.Close()
-	defer w.Close()
-	listener = &intake{Listener: listener, turns: &turns{r: r, w: w}, settled: s.options.Settled}
 	if err := s.grpc().Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
 	}

@@ -105,3 +105,19 @@ func TestNoCallWaitsPastHalfItsDeadlineOrForSilentPeers(t *testing.T) {
 		}
 	})
 }
+
+func TestSettledLastsAsLongAsARound(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, nodes := runNodes(t, 3, limitOf(1, "minute"))
+		if nodes[0].Settled() != nil {
+			t.Fatal("an idle node has a round to wait for")
+		}
+		h.down.Store(true)
+		go nodes[0].Decide(t.Context(), time.Now(), &request(1, "k=a").Call)
+		synctest.Wait()
+		began := time.Now()
+		if <-nodes[0].Settled(); time.Since(began) != 10*time.Millisecond {
+			t.Errorf("an unanswered round ended after %v, want 10ms", time.Since(began))
+		}
+	})
+}
