@@ -9,6 +9,7 @@ package limiter
 import (
 	"sync/atomic"
 
+	"extauthz/internal/adaptive"
 	"extauthz/internal/counter"
 	"extauthz/internal/meter"
 	"extauthz/internal/rules"
@@ -20,6 +21,8 @@ type Options struct {
 	Shadow bool
 	// Quota puts every rule in quota mode.
 	Quota bool
+	// Governor reduces adaptive limits, and is given each set of rules. Without one they never shrink.
+	Governor *adaptive.Governor
 }
 
 // Limiter decides calls. It is safe for concurrent use.

@@ -25,6 +25,7 @@ type Set struct {
 	byName  map[string]*Domain
 	domains []*Domain
 	rules   []*Rule
+	loads   []*Load
 	version string
 }
 
@@ -81,8 +82,9 @@ type Rule struct {
 type Limit struct {
 	meter.Limit
 	Name         string
-	Replaces     []string // names of the limits that this one cancels within a call
-	ChargeBefore bool     // a descriptor's own hits_addend is a price, not work already done
+	Replaces     []string  // names of the limits that this one cancels within a call
+	ChargeBefore bool      // a descriptor's own hits_addend is a price, not work already done
+	Adaptive     *Adaptive // nil for a limit that never shrinks
 }
 
 // Path names the rule for people, as in "client > endpoint=/v3/*". Rules of

@@ -1,0 +1,75 @@
+package adaptive
+
+import (
+	"time"
+
+	"extauthz/internal/meter"
+	"extauthz/internal/rules"
+)
+
+// State is what is being done about a load.
+type State string
+
+// The states.
+const (
+	// Normal leaves the full limits in force.
+	Normal State = "normal"
+	// Reducing paces the heaviest clients.
+	Reducing State = "reducing"
+	// Floored is Reducing, but the limits' floors admit more than the load can take.
+	Floored State = "floored"
+	// Pinned applies an operator's factor, whatever the signals say.
+	Pinned State = "pinned"
+)
+
+// States lists every state.
+func States() []State { return []State{Normal, Reducing, Floored, Pinned} }
+
+// Health is how far a signal can be acted on.
+type Health string
+
+// The kinds of health. Only Under and Over can hold limits down.
+const (
+	// Missing signals have never had a value.
+	Missing Health = "missing"
+	Under   Health = "ok"
+	Over    Health = "over"
+	// Unrelated signals are over target, but cutting did not move them.
+	Unrelated Health = "unrelated"
+	// Stale signals have stopped arriving.
+	Stale Health = "stale"
+	// Failed is a query that got no usable answer, and Empty one that found no series.
+	Failed Health = "failed"
+	Empty  Health = "empty"
+	// Invalid values are NaN, infinite, negative or over a thousand times the target.
+	Invalid Health = "invalid"
+)
+
+// Healths lists every kind of health.
+func Healths() []Health { return []Health{Missing, Under, Over, Unrelated, Stale, Failed, Empty, Invalid} }
+
+// Status is a load as the whole cluster sees it. Its numbers are finite.
+type Status struct {
+	Load  string `json:"load"`
+	State State  `json:"state"`
+	// Cause names the signal that limits are reduced for, or is empty.
+	Cause string `json:"cause,omitempty"`
+	// Factors is the share of each limit in force, before floors, by rules.Priority.
+	Factors [rules.Priorities]float64 `json:"factors"`
+	// Offered is the calls a second that their full limits would admit, and
+	// Admitted those that were.
+	Offered  float64  `json:"offered"`
+	Admitted float64  `json:"admitted"`
+	Signals  []Signal `json:"signals"`
+	// Leader is the node that computes the factors, or zero before there is one.
+	Leader      meter.NodeID `json:"leader"`
+	PinnedUntil time.Time    `json:"pinned_until,omitzero"`
+}
+
+// Signal is one of a load's signals. Latency is in seconds, and errors are a ratio.
+type Signal struct {
+	Name   string  `json:"name"`
+	Health Health  `json:"health"`
+	Value  float64 `json:"value"` // the last that was usable, or zero
+	Target float64 `json:"target"`
+}
