@@ -19,6 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
+	"extauthz/internal/adaptive"
 	"extauthz/internal/admin"
 	"extauthz/internal/bus"
 	"extauthz/internal/counter"
@@ -39,6 +40,7 @@ const shutdownGrace = 3 * time.Second
 type server struct {
 	log         *slog.Logger
 	limiter     *limiter.Limiter
+	governor    *adaptive.Governor
 	node        *sync.Node
 	bus         *bus.Bus // nil for a node alone
 	recorder    *stats.Recorder
@@ -83,6 +85,7 @@ func (c *serveCmd) Run(env *environment) error {
 		stopBus = start(parts, s.bus.Run)
 	}
 	stopNode := start(parts, infallible(s.node.Run))
+	stopGoverning := start(parts, infallible(s.govern))
 	stopFollowing := start(parts, infallible(s.follow))
 	parts.Go(func() error { gc.Run(running); return nil })
 	parts.Go(func() error { s.watchRules(running, c.Rules, hangups); return nil })
@@ -98,6 +101,7 @@ func (c *serveCmd) Run(env *environment) error {
 	}
 	stopFollowing()
 	s.drain(delay)
+	stopGoverning()
 	stopNode() // Its goodbye needs the bus.
 	stopBus()
 	return parts.Wait()
@@ -125,7 +129,8 @@ func (c *serveCmd) assemble(set *rules.Set, log *slog.Logger) (*server, error) {
 		MaxBytes: c.tableBytes(gc.Limit()),
 		Announce: peers != nil,
 	})
-	s.limiter = limiter.New(table, set, limiter.Options{Shadow: c.Shadow, Quota: c.QuotaMode})
+	s.governor = s.newGovernor(table.View)
+	s.limiter = limiter.New(table, set, limiter.Options{Shadow: c.Shadow, Quota: c.QuotaMode, Governor: s.governor})
 	s.node = sync.NewNode(s.limiter, peers)
 	doors := rls.Options{Headers: c.Headers, Metadata: c.Metadata, Log: log}
 	if peers != nil {
