@@ -8,9 +8,10 @@ import (
 
 // A documentDraft holds what the top of a document says for the rules below.
 type documentDraft struct {
-	domain       *Domain
-	algorithm    meter.Algorithm // 0 leaves it to each limit's period
-	listsSecrets bool
+	domain             *Domain
+	algorithm          meter.Algorithm // 0 leaves it to each limit's period
+	listsSecrets       bool
+	hasLoads, hasRules bool
 }
 
 func (p *parser) readDocument(root *yaml.Node) {
@@ -20,7 +21,8 @@ func (p *parser) readDocument(root *yaml.Node) {
 	// Rules without a domain are still checked, under a nameless one.
 	draft := documentDraft{domain: &Domain{}}
 	understood := p.schema.document.read(p, &draft, root)
-	if draft.domain.Name == "" && understood {
+	// Loads belong to no domain, so a document of nothing else needs none.
+	if draft.domain.Name == "" && understood && (draft.hasRules || draft.listsSecrets || !draft.hasLoads) {
 		p.errorf(root, `the document has no domain: add "domain: NAME", with the name that the proxy sends`)
 	}
 	if !draft.listsSecrets {
@@ -43,4 +45,7 @@ func readDomain(p *parser, d *documentDraft, kv pair) {
 
 func readDefaultAlgorithm(p *parser, d *documentDraft, kv pair) { d.algorithm = p.algorithm(kv) }
 
-func readTopRules(p *parser, d *documentDraft, kv pair) { p.readRules(kv, d, nil, 1) }
+func readTopRules(p *parser, d *documentDraft, kv pair) {
+	d.hasRules = true
+	p.readRules(kv, d, nil, 1)
+}

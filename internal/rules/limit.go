@@ -15,6 +15,7 @@ type limitDraft struct {
 	Limit
 	unlimited          bool
 	hasUnit, hasAmount bool
+	unknownAlgorithm   bool
 }
 
 func readLimits(p *parser, d *ruleDraft, kv pair) {
@@ -45,7 +46,7 @@ func readLimits(p *parser, d *ruleDraft, kv pair) {
 
 func (p *parser) readLimit(mapping *yaml.Node, document *documentDraft) limitDraft {
 	var d limitDraft
-	d.Period.Count = 1
+	d.Period.Count, d.Algorithm = 1, document.algorithm
 	if !p.schema.limit.read(p, &d, mapping) || d.unlimited {
 		return d
 	}
@@ -54,7 +55,7 @@ func (p *parser) readLimit(mapping *yaml.Node, document *documentDraft) limitDra
 	} else if !d.hasAmount {
 		p.warnf(mapping, "the limit has no requests_per_unit, so it refuses every call: add it, as 0 if that is meant")
 	}
-	d.Algorithm = cmp.Or(d.Algorithm, document.algorithm, meter.DefaultAlgorithm(d.Period))
+	d.Algorithm = cmp.Or(d.Algorithm, meter.DefaultAlgorithm(d.Period))
 	return d
 }
 
@@ -104,10 +105,20 @@ func readAmount(p *parser, d *limitDraft, kv pair) {
 	d.Amount, _ = p.number(kv, 0)
 }
 
-func readAlgorithm(p *parser, d *limitDraft, kv pair) { d.Algorithm = p.algorithm(kv) }
+func readAlgorithm(p *parser, d *limitDraft, kv pair) {
+	d.Algorithm = p.algorithm(kv)
+	d.unknownAlgorithm = d.Algorithm == 0
+}
 
 func (p *parser) algorithm(kv pair) meter.Algorithm {
-	return oneOf(p, kv, []meter.Algorithm{meter.SlidingWindow, meter.FixedWindow})
+	return oneOf(p, kv, []meter.Algorithm{meter.SlidingWindow, meter.FixedWindow, meter.TokenBucket})
+}
+
+func readBurst(p *parser, d *limitDraft, kv pair) {
+	d.Burst, _ = p.number(kv, 1)
+	if d.Algorithm != meter.TokenBucket && !d.unknownAlgorithm {
+		p.errorf(kv.key, `burst is the size of a token bucket: add "algorithm: token_bucket", or remove it`)
+	}
 }
 
 func readCharge(p *parser, d *limitDraft, kv pair) {

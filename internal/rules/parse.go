@@ -43,13 +43,21 @@ func Parse(files []File) (*Set, Problems) {
 		schema:   newSchema(),
 		set:      &Set{byName: map[string]*Domain{}},
 		digest:   sha256.New(),
+		loads:    map[string]*loadEntry{},
 		reported: map[Problem]bool{},
 	}
-	for _, file := range files {
-		if !p.stopped {
+	order := map[string]int{}
+	for i, file := range files {
+		if order[file.Name] = cmp.Or(order[file.Name], i+1); !p.stopped {
 			p.readFile(file)
 		}
 	}
+	if !p.unread {
+		p.checkLoadNames()
+	}
+	slices.SortStableFunc(p.problems, func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(order[a.File], order[b.File]), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
+	})
 	if p.problems.HasErrors() {
 		return nil, p.problems
 	}
@@ -70,6 +78,10 @@ type parser struct {
 	digest   hash.Hash
 	expanded int // size of the documents so far, aliases expanded
 
+	loads     map[string]*loadEntry
+	loadOrder []*loadEntry
+	unread    bool // a file could not be read to its end, and may declare any load
+
 	file     string
 	sizes    map[*yaml.Node]int              // of this file's anchored nodes
 	metadata map[metadataKey]*structpb.Value // converted once, however many aliases lead there
@@ -82,19 +94,15 @@ type parser struct {
 
 func (p *parser) readFile(file File) {
 	p.file, p.sizes, p.metadata = file.Name, map[*yaml.Node]int{}, map[metadataKey]*structpb.Value{}
-	before := len(p.problems)
 
 	if text, err := plainText(file.Data); err != nil {
+		p.unread = true
 		p.errorf(position(End(text)), "invalid UTF-8: save the file as UTF-8")
 	} else {
 		p.digest.Write(binary.BigEndian.AppendUint64(nil, uint64(len(text))))
 		p.digest.Write(text)
 		p.readDocuments(text)
 	}
-
-	slices.SortStableFunc(p.problems[before:], func(a, b Problem) int {
-		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
-	})
 }
 
 func (p *parser) readDocuments(text []byte) {
@@ -110,6 +118,7 @@ func (p *parser) readDocuments(text []byte) {
 	})
 	switch {
 	case failure != nil:
+		p.unread = true
 		p.errorf(failure.locate(text), "%s", failure.explain())
 		p.warnOfPasting(text[:failure.read])
 	case empty:

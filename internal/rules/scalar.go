@@ -27,6 +27,10 @@ func isQuoted(n *yaml.Node) bool {
 // quote makes a file's text fit for a message.
 func quote(text string) string {
 	const longest = 80
+	// A URL in the wrong place may hold a password or a token.
+	if scheme, rest, _ := strings.Cut(text, "://"); strings.ContainsAny(rest, "@?") {
+		text = scheme + "://..."
+	}
 	if len(text) > longest {
 		return strconv.Quote(text[:longest]) + "..."
 	}

@@ -14,6 +14,10 @@ type schema struct {
 	rule     section[ruleDraft]
 	limit    section[limitDraft]
 	replaces section[replacesDraft]
+	adaptive section[Adaptive]
+	load     section[loadDraft]
+	envoy    section[envoyDraft]
+	query    section[queryDraft]
 
 	homes map[string][]string // where each key belongs
 }
@@ -38,6 +42,7 @@ func newSchema() *schema {
 			{"domain", readDomain},
 			{"algorithm", readDefaultAlgorithm},
 			{"secret_keys", readSecretKeys},
+			{"load", readLoads},
 			{"descriptors", readTopRules},
 		}},
 		rule: section[ruleDraft]{"in a descriptor", []field[ruleDraft]{
@@ -58,6 +63,8 @@ func newSchema() *schema {
 			{"unit_multiplier", counted(readUnitMultiplier)},
 			{"requests_per_unit", counted(readAmount)},
 			{"algorithm", counted(readAlgorithm)},
+			{"burst", counted(readBurst)},
+			{"adaptive", counted(readAdaptive)},
 			{"charge", counted(readCharge)},
 			{"name", readName},
 			{"replaces", readReplaces},
@@ -65,12 +72,43 @@ func newSchema() *schema {
 		replaces: section[replacesDraft]{"in an entry of replaces", []field[replacesDraft]{
 			{"name", readReplacedName},
 		}},
+		adaptive: section[Adaptive]{"in adaptive", []field[Adaptive]{
+			{"load", readAdaptiveLoad},
+			{"floor", readFloor},
+			{"priority", readPriority},
+		}},
+		load: section[loadDraft]{"in a load", []field[loadDraft]{
+			{CapacitySignal, readCapacity},
+			{"envoy", readEnvoy},
+			{"prometheus", readQueries},
+			{"push", readPushed},
+		}},
+		envoy: section[envoyDraft]{"in a load's envoy", []field[envoyDraft]{
+			{"cluster", readCluster},
+			{LatencySignal, readLatencyTarget},
+			{ErrorSignal, readErrorTarget},
+		}},
+		query: section[queryDraft]{"in an entry of prometheus", []field[queryDraft]{
+			{"name", readQueryName},
+			{"url", readURL},
+			{"query", queryText(func(q *Query) *string { return &q.Text })},
+			{"target", readQueryTarget},
+			{"interval", readInterval},
+			{"bearer_token_file", queryText(func(q *Query) *string { return &q.TokenFile })},
+			{"ca_file", queryText(func(q *Query) *string { return &q.CAFile })},
+			{"cert_file", queryText(func(q *Query) *string { return &q.CertFile })},
+			{"key_file", queryText(func(q *Query) *string { return &q.KeyFile })},
+		}},
 		homes: map[string][]string{},
 	}
 	s.document.register(s.homes)
 	s.rule.register(s.homes)
 	s.limit.register(s.homes)
 	s.replaces.register(s.homes)
+	s.adaptive.register(s.homes)
+	s.load.register(s.homes)
+	s.envoy.register(s.homes)
+	s.query.register(s.homes)
 	return s
 }
 
