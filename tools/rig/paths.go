@@ -35,13 +35,15 @@ func installed(name string) (string, error) {
 	return path, nil
 }
 
-// envoyPath looks where the Makefile does, in the same order.
-func envoyPath() (string, error) {
-	if name := os.Getenv("ENVOY"); name != "" {
-		return exec.LookPath(name)
+func envoyPath() (string, error) { return program("ENVOY", "envoy") }
+
+// program looks where the Makefile does, in the same order.
+func program(variable, name string) (string, error) {
+	if chosen := os.Getenv(variable); chosen != "" {
+		return exec.LookPath(chosen)
 	}
-	if path, err := exec.LookPath("envoy"); err == nil {
+	if path, err := exec.LookPath(name); err == nil {
 		return path, nil
 	}
-	return installed("envoy")
+	return installed(name)
 }
