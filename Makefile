@@ -24,7 +24,7 @@ PROMETHEUS_CONDA   := .tools/prometheus-$(PROMETHEUS_VERSION)/bin/prometheus
 
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
-.PHONY: build run test race lint demo accuracy bench clean help bin/demo envoy nats-server prometheus
+.PHONY: build run test race lint demo accuracy bench overload clean help bin/demo envoy nats-server prometheus
 
 build: ## Build bin/extauthz, a static binary
 	go build -o bin/extauthz -ldflags '$(if $(VERSION),-X main.version=$(VERSION:v%=%)) $(if $(COMMIT),-X main.commit=$(COMMIT))' ./cmd/extauthz
@@ -32,8 +32,10 @@ build: ## Build bin/extauthz, a static binary
 run: build ## Serve config/rules/ from one node
 	bin/extauthz serve --rules config/rules $(ARGS)
 
+# e2e/overload depends on real time, so nothing runs beside it.
 test: build envoy nats-server prometheus ## Run every test, with real Envoy, NATS and Prometheus
-	go test $(ARGS) ./...
+	go test $(ARGS) $$(go list ./... | grep -v /e2e/overload)
+	go test $(ARGS) ./e2e/overload
 
 race: ## Run the tests of cmd/ and internal/ under the race detector (needs a C compiler)
 	CGO_ENABLED=1 go test -race $(ARGS) ./cmd/... ./internal/...
@@ -51,6 +53,9 @@ accuracy: build nats-server ## Measure how exactly real clusters keep limits (AR
 
 bench: build nats-server ## Measure CPU and latency for a call (ARGS=-h for options)
 	go run ./tools/bench --node bin/extauthz $(ARGS)
+
+overload: build envoy ## Run one overload three ways, and redraw docs/images/overload.svg
+	go run ./tools/overload/compare $(ARGS)
 
 clean: ## Remove the binaries and the installed tools
 	rm -rf bin .tools

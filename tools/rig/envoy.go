@@ -63,14 +63,19 @@ type Edit struct{ Old, New string }
 // cluster of three, and waits until Envoy finds all three healthy. Only the
 // ports change, and whatever edits say.
 func (r *Rig) ExampleEnvoy(ctx context.Context, c *Cluster, edits ...Edit) (*Envoy, error) {
+	backend, err := r.Backend()
+	if err != nil {
+		return nil, err
+	}
+	return r.ExampleEnvoyBefore(ctx, backend, c, edits...)
+}
+
+// ExampleEnvoyBefore is [Rig.ExampleEnvoy] with the caller's own backend.
+func (r *Rig) ExampleEnvoyBefore(ctx context.Context, backend netip.AddrPort, c *Cluster, edits ...Edit) (*Envoy, error) {
 	if len(c.Nodes) != 3 {
 		return nil, fmt.Errorf("the example has 3 nodes, not %d", len(c.Nodes))
 	}
 	listen, err := r.Addr()
-	if err != nil {
-		return nil, err
-	}
-	backend, err := r.Backend()
 	if err != nil {
 		return nil, err
 	}

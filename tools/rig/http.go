@@ -99,7 +99,8 @@ func hasLabels(series string, labels []string) bool {
 	return true
 }
 
-// Serve runs an HTTP server in this process until the rig closes.
+// Serve runs an HTTP server in this process until the rig closes. It also takes
+// HTTP/2 without TLS, with room for a flood of calls on one connection.
 func (r *Rig) Serve(handler http.Handler) (netip.AddrPort, error) {
 	addr, err := r.Addr()
 	if err != nil {
@@ -109,7 +110,12 @@ func (r *Rig) Serve(handler http.Handler) (netip.AddrPort, error) {
 	if err != nil {
 		return addr, err
 	}
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: patience}
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: patience,
+		Protocols: new(http.Protocols), HTTP2: &http.HTTP2Config{MaxConcurrentStreams: 100000},
+	}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
 	go server.Serve(listener) //nolint:errcheck // Ends with ErrServerClosed; clients see any other end.
 	r.onClose(server.Close)
 	return addr, nil
