@@ -12,6 +12,18 @@ static_resources:
                 stat_prefix: ingress
                 # Without this, remote_address is whatever the client writes in X-Forwarded-For.
                 use_remote_address: true
+                # Tells the nodes how the backend is doing, for adaptive limits.
+                access_log:
+                  - name: envoy.access_loggers.http_grpc
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.access_loggers.grpc.v3.HttpGrpcAccessLogConfig
+                      common_config:
+                        log_name: extauthz
+                        transport_api_version: V3
+                        grpc_service: {envoy_grpc: {cluster_name: extauthz}}
+                        buffer_flush_interval: 0.1s
+                      # Without this, latency leaves out the wait in Envoy's queue for the backend.
+                      additional_response_headers_to_log: [x-envoy-upstream-service-time]
                 route_config:
                   virtual_hosts:
                     - name: backend

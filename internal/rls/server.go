@@ -24,6 +24,7 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/reflection"
 
+	"extauthz/internal/adaptive"
 	"extauthz/internal/limiter"
 )
 
@@ -44,11 +45,13 @@ type Options struct {
 	// Settled returns a channel that closes when the node's round with its peers
 	// ends, or nil if it has none. It is not set on a node that runs alone.
 	Settled func() <-chan struct{}
+	// Governor takes the samples of Envoy's access log. If it is nil they are dropped.
+	Governor *adaptive.Governor
 	// Log is nil to log nothing.
 	Log *slog.Logger
 }
 
-// Server serves the rate-limit service, gRPC health and reflection.
+// Server serves the rate-limit and access-log services, gRPC health and reflection.
 type Server struct {
 	decider Decider
 	options Options
@@ -61,6 +64,9 @@ type Server struct {
 
 	rateLimitDoor, jsonDoor door
 	faults                  [faultKinds]atomic.Uint64
+
+	logs    logDoor
+	endLogs func()
 }
 
 // New returns a server that answers calls, but reports that it is not ready.
@@ -68,6 +74,9 @@ func New(decider Decider, options Options) *Server {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	s := &Server{decider: decider, options: options, health: health.NewServer()}
 	s.grpc = sync.OnceValue(s.newGRPC)
+	closing := make(chan struct{})
+	s.logs.open, s.logs.closing = sinksOf(options.Governor), closing
+	s.endLogs = sync.OnceFunc(func() { close(closing) })
 	s.SetReady(false)
 	return s
 }
@@ -79,6 +88,7 @@ func (s *Server) newGRPC() *grpc.Server {
 	}
 	server := grpc.NewServer(options...)
 	server.RegisterService(s.rateLimitService(), nil)
+	server.RegisterService(s.logs.service(), nil)
 	healthpb.RegisterHealthServer(server, s.health)
 	reflection.Register(server)
 	return server
@@ -108,10 +118,11 @@ func (s *Server) SetReady(ready bool) {
 	s.health.SetServingStatus("ratelimit", state)
 }
 
-// Shutdown turns unready for good, sends GOAWAY and waits for the calls in
-// flight. When ctx ends, it cancels those that are left.
+// Shutdown turns unready for good, ends the access-log streams, sends GOAWAY and
+// waits for the calls in flight. When ctx ends, it cancels those that are left.
 func (s *Server) Shutdown(ctx context.Context) {
 	s.health.Shutdown()
+	s.endLogs()
 	defer context.AfterFunc(ctx, s.grpc().Stop)()
 	s.grpc().GracefulStop()
 }

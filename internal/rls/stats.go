@@ -11,6 +11,9 @@ type Stats struct {
 	Doors []DoorStats
 	// Faults counts, by kind, the calls that got no verdict from the limiter.
 	Faults map[string]uint64
+	// LogStreams is the access-log streams now open. LogEntries counts their HTTP
+	// entries, and LogMalformed those of them that could not be read.
+	LogStreams, LogEntries, LogMalformed uint64
 }
 
 // DoorStats counts one door's calls.
@@ -90,6 +93,10 @@ func (s *Server) Stats() Stats {
 	stats := Stats{
 		Doors:  []DoorStats{s.rateLimitDoor.snapshot("ratelimit"), s.jsonDoor.snapshot("json")},
 		Faults: map[string]uint64{},
+
+		LogStreams:   uint64(s.logs.streams.Load()),
+		LogEntries:   s.logs.entries.Load(),
+		LogMalformed: s.logs.malformed.Load(),
 	}
 	for f := noFault + 1; f < faultKinds; f++ {
 		stats.Faults[f.String()] = s.faults[f].Load()

@@ -47,16 +47,22 @@ func (f *fields) text() string {
 	return unsafe.String(unsafe.SliceData(f.bytes), len(f.bytes))
 }
 
+// enter returns the fields of the message that the field holds. Pass them to leave.
+func (f *fields) enter() fields { return fields{rest: f.bytes} }
+
+// leave takes on any fault that was found within the field.
+func (f *fields) leave(inner *fields) { f.malformed = inner.malformed }
+
 // unwrap reads the field as a wrapped integer. A wrapper that occurs again is
 // merged, so an empty one keeps the value so far.
 func (f *fields) unwrap(value uint64) uint64 {
-	inner := fields{rest: f.bytes}
+	inner := f.enter()
 	for inner.next() {
 		if inner.tag == wrappedValue {
 			value = inner.number
 		}
 	}
-	f.malformed = inner.malformed
+	f.leave(&inner)
 	return value
 }
 
