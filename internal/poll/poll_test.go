@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -37,7 +36,7 @@ func reply(status int, body string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Location", "/elsewhere")
 		w.WriteHeader(status)
-		io.WriteString(w, body)
+		fmt.Fprint(w, body)
 	}
 }
 
@@ -98,7 +97,7 @@ func TestAnswers(t *testing.T) {
 
 func TestFilesMayComeLateAndRotate(t *testing.T) {
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		io.WriteString(w, vector(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")))
+		fmt.Fprint(w, vector(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")))
 	}))
 	server.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert}
 	server.StartTLS()
@@ -171,7 +170,7 @@ func TestQueriesFollowLeadershipAndRules(t *testing.T) {
 	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
 		if query := r.FormValue("query"); query != "hang" {
-			io.WriteString(w, vector(query))
+			fmt.Fprint(w, vector(query))
 			return
 		}
 		hanging.Add(1)
