@@ -88,6 +88,7 @@ func (c *serveCmd) Run(env *environment) error {
 	stopGoverning := start(parts, infallible(s.govern))
 	stopFollowing := start(parts, infallible(s.follow))
 	parts.Go(func() error { gc.Run(running); return nil })
+	parts.Go(func() error { s.runQueries(running); return nil })
 	parts.Go(func() error { s.watchRules(running, c.Rules, hangups); return nil })
 	parts.Go(func() error { return s.doors.Serve(ports.grpc) })
 	parts.Go(func() error { return serveHTTP(s.http, ports.http) })
@@ -132,19 +133,20 @@ func (c *serveCmd) assemble(set *rules.Set, log *slog.Logger) (*server, error) {
 	s.governor = s.newGovernor(table.View)
 	s.limiter = limiter.New(table, set, limiter.Options{Shadow: c.Shadow, Quota: c.QuotaMode, Governor: s.governor})
 	s.node = sync.NewNode(s.limiter, peers)
-	doors := rls.Options{Headers: c.Headers, Metadata: c.Metadata, Log: log}
+	doors := rls.Options{Headers: c.Headers, Metadata: c.Metadata, Governor: s.governor, Log: log}
 	if peers != nil {
 		doors.Settled = s.node.Settled
 	}
 	s.doors = rls.New(s, doors)
 
 	sources.Rules, sources.Table, sources.Doors, sources.Ready = s.limiter.Rules, table.Stats, s.doors.Stats, s.ready.Load
+	sources.Governor = s.governor
 	sources.Cluster = func() admin.Cluster { return clusterSnapshot(s.node.Stats()) }
 	sources.Decisions = func() stats.Snapshot { return s.recorder.Snapshot(time.Now()) }
 	registry := prometheus.NewRegistry()
 	admin.Register(registry, sources)
 	s.http = admin.NewServer(admin.Public(sources, registry, s.doors.JSON(), token), log)
-	s.admin = admin.NewServer(admin.Private(sources, token), log)
+	s.admin = admin.NewServer(admin.Private(sources, token, log), log)
 	return s, nil
 }
 

@@ -31,7 +31,7 @@ type serveCmd struct {
 
 	GRPC           string `name:"grpc" default:"127.0.0.1:8081" help:"Address, or unix:PATH, of the rate-limit service."`
 	HTTP           string `name:"http" default:"127.0.0.1:8080" help:"Address of /json, /healthcheck, /livez and /metrics."`
-	Admin          string `default:"127.0.0.1:6070" help:"Address of /rlconfig and pprof. Any but loopback needs --admin-token-file."`
+	Admin          string `default:"127.0.0.1:6070" help:"Address of the admin API, /rlconfig and pprof. Any but loopback needs --admin-token-file."`
 	AdminTokenFile string `placeholder:"FILE" help:"Holds the bearer token that other hosts need for the admin port and /json."`
 
 	DrainDelay *time.Duration `placeholder:"DURATION" help:"How long to keep answering, unready, after SIGTERM. Default: 5s in a cluster, else 0s."`

@@ -9,6 +9,7 @@ import (
 
 	"extauthz/internal/adaptive"
 	"extauthz/internal/meter"
+	"extauthz/internal/poll"
 	"extauthz/internal/rules"
 )
 
@@ -37,6 +38,11 @@ func (s *server) govern(ctx context.Context) {
 			due.Reset(s.governor.Tick(time.Now()))
 		}
 	}
+}
+
+// runQueries gives the governor Prometheus's answers, until ctx ends.
+func (s *server) runQueries(ctx context.Context) {
+	poll.Run(ctx, func() []*rules.Load { return s.limiter.Rules().Loads() }, s.governor, s.log)
 }
 
 // logLoadChange writes one line, however much changed.

@@ -25,6 +25,7 @@ type Sources struct {
 	Doors     func() rls.Stats
 	Table     func() counter.Stats
 	Cluster   func() Cluster
+	Governor  Governor
 	// Bus and Reachable are nil for a node that runs alone.
 	Bus       func() bus.Stats
 	Reachable func() bool

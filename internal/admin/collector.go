@@ -1,6 +1,10 @@
 package admin
 
-import "github.com/prometheus/client_golang/prometheus"
+import (
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
 
 const (
 	gauge = prometheus.GaugeValue
@@ -16,6 +20,11 @@ type collector[S any] struct {
 
 // emit reports one series of a family.
 type emit func(value float64, labels ...string)
+
+// under returns an emit that puts first before the labels it is given.
+func (e emit) under(first ...string) emit {
+	return func(value float64, labels ...string) { e(value, slices.Concat(first, labels)...) }
+}
 
 func (c *collector[S]) describe(name, help string, labels []string) *prometheus.Desc {
 	desc := prometheus.NewDesc("extauthz_"+name, help, labels, nil)

@@ -37,12 +37,17 @@ func ReadToken(path string) (Token, error) {
 	if err != nil {
 		return Token{}, fmt.Errorf("cannot read the file: %w", errors.Unwrap(err))
 	}
-	text := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	text := trimText(data)
 	if len(text) < minTokenBytes || len(data) > maxTokenBytes || strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return Token{}, fmt.Errorf("want one word of %d to %d ASCII characters, as from `openssl rand -hex 32`", minTokenBytes, maxTokenBytes)
 	}
 	digest := sha256.Sum256([]byte(text))
 	return Token{digest[:]}, nil
+}
+
+// trimText drops what editors and shells put around a text.
+func trimText(data []byte) string {
+	return strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
 }
 
 func (t Token) heldBy(r *http.Request) bool {

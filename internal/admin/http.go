@@ -17,6 +17,7 @@ const maxScrapes = 4
 const index = `extauthz %s
 
 /rlconfig      the limits in force
+/api/v1/load   the loads, their signals and their factors
 /debug/pprof/  profiles
 `
 
@@ -50,10 +51,11 @@ func Public(sources Sources, metrics prometheus.Gatherer, json http.Handler, tok
 }
 
 // Private returns the handler of the admin port.
-func Private(sources Sources, token Token) http.Handler {
+func Private(sources Sources, token Token, log *slog.Logger) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { plain(w, fmt.Sprintf(index, sources.Version)) })
 	mux.HandleFunc("GET /rlconfig", func(w http.ResponseWriter, _ *http.Request) { plain(w, sources.Rules().Describe()) })
+	loadAPI{sources.Governor, token, log}.register(mux)
 	mux.HandleFunc("/debug/pprof/", pprof.Index)
 	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
 	mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -13,6 +14,8 @@ import (
 )
 
 const secret = "0123456789abcdef"
+
+var quiet = slog.New(slog.DiscardHandler)
 
 func readToken(t *testing.T, content string) (Token, error) {
 	path := filepath.Join(t.TempDir(), "token")
@@ -29,6 +32,10 @@ type visit struct {
 }
 
 func (v visit) get(handler http.Handler, path string) *httptest.ResponseRecorder {
+	return v.send(handler, http.MethodGet, path, "")
+}
+
+func (v visit) send(handler http.Handler, method, path, body string) *httptest.ResponseRecorder {
 	or := func(address string) string {
 		if address == "" {
 			return "127.0.0.1:6070"
@@ -36,7 +43,7 @@ func (v visit) get(handler http.Handler, path string) *httptest.ResponseRecorder
 		return address
 	}
 	ctx := context.WithValue(context.Background(), http.LocalAddrContextKey, net.TCPAddrFromAddrPort(netip.MustParseAddrPort(or(v.to))))
-	r := httptest.NewRequestWithContext(ctx, http.MethodGet, path, nil)
+	r := httptest.NewRequestWithContext(ctx, method, path, strings.NewReader(body))
 	r.RemoteAddr, r.Host = or(v.from), or(v.host)
 	for _, header := range v.headers {
 		name, value, _ := strings.Cut(header, ": ")
@@ -54,6 +61,7 @@ func TestGuard(t *testing.T) {
 	}
 	sources, _ := newSources(t, prod)
 	public := Public(sources, newRegistry(sources), http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), token)
+	private := Private(sources, token, quiet)
 	const remote, pod, bearer = "192.0.2.1:1000", "192.0.2.2:6070", "Authorization: Bearer " + secret
 	for name, c := range map[string]struct {
 		visit
@@ -73,7 +81,7 @@ func TestGuard(t *testing.T) {
 		"opaque origin":     {visit{headers: []string{"Origin: null"}}, 403},
 		"other site's tag":  {visit{headers: []string{"Sec-Fetch-Site: cross-site"}}, 403},
 	} {
-		for path, handler := range map[string]http.Handler{"/json": public, "/rlconfig": Private(sources, token), "/debug/pprof/": Private(sources, token)} {
+		for path, handler := range map[string]http.Handler{"/json": public, "/rlconfig": private, "/debug/pprof/": private, "/api/v1/load": private} {
 			if got := c.get(handler, path).Code; got != c.want {
 				t.Errorf("%s: %s answers %d, want %d", name, path, got, c.want)
 			}
@@ -84,14 +92,14 @@ func TestGuard(t *testing.T) {
 			}
 		}
 	}
-	if got := (visit{from: remote, headers: []string{"Authorization: Bearer "}}).get(Private(sources, Token{}), "/").Code; got != 401 {
+	if got := (visit{from: remote, headers: []string{"Authorization: Bearer "}}).get(Private(sources, Token{}, quiet), "/").Code; got != 401 {
 		t.Errorf("with no token set, an empty one gets %d", got)
 	}
 }
 
 func TestAdminPages(t *testing.T) {
 	sources, _ := newSources(t, prod)
-	handler := Private(sources, Token{})
+	handler := Private(sources, Token{}, quiet)
 	link := visit{headers: []string{"Sec-Fetch-Site: cross-site", "Sec-Fetch-Dest: document"}}
 	if body := link.get(handler, "/").Body.String(); !strings.Contains(body, "/rlconfig") {
 		t.Errorf("a link to the index leads to %q", body)

@@ -19,6 +19,7 @@ func Register(registry prometheus.Registerer, sources Sources) {
 		doorMetrics(sources.Doors),
 		tableMetrics(sources.Table),
 		clusterMetrics(sources.Cluster),
+		loadMetrics(sources.Governor),
 	)
 	if sources.Bus != nil {
 		registry.MustRegister(busMetrics(sources.Bus, sources.Reachable))
@@ -55,6 +56,9 @@ func doorMetrics(snapshot func() rls.Stats) prometheus.Collector {
 			emit(float64(n), fault)
 		}
 	})
+	c.gauge("access_log_streams", "Envoy's access-log streams that are open.", func(s rls.Stats) float64 { return float64(s.LogStreams) })
+	c.counter("access_log_entries_total", "HTTP entries received on them.", func(s rls.Stats) uint64 { return s.LogEntries })
+	c.counter("access_log_malformed_entries_total", "Entries that could not be read.", func(s rls.Stats) uint64 { return s.LogMalformed })
 	latency := c.describe("call_duration_seconds", "Time from a decoded call to its encoded reply.", []string{"door"})
 	c.readers = append(c.readers, func(s rls.Stats, out chan<- prometheus.Metric) {
 		for _, door := range s.Doors {

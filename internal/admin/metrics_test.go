@@ -2,7 +2,6 @@ package admin
 
 import (
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -40,7 +39,7 @@ func newSources(t *testing.T, text string) (sources Sources, call func(domain, k
 	if set == nil {
 		t.Fatal(problems)
 	}
-	now, recorder := time.Unix(1e9, 0), stats.New(set, slog.New(slog.DiscardHandler))
+	now, recorder := time.Unix(1e9, 0), stats.New(set, quiet)
 	l := limiter.New(counter.New(counter.Options{Self: 1, MaxBytes: 8 << 20}), set, limiter.Options{})
 	call = func(domain, key, value string) {
 		c := &limiter.Call{Request: limiter.Request{Domain: domain, Descriptors: []limiter.Descriptor{{Entries: []rules.Entry{{Key: key, Value: value}}}}}}
@@ -50,11 +49,14 @@ func newSources(t *testing.T, text string) (sources Sources, call func(domain, k
 	}
 	latency := rls.Histogram{Buckets: []rls.Bucket{{UpTo: time.Millisecond / 2, Count: 5}}, Count: 6, Sum: time.Second}
 	return Sources{
-		Version: "1.2.3", Commit: "abc", Loads: &Loads{}, Rules: l.Rules,
+		Version: "1.2.3", Commit: "abc", Loads: &Loads{}, Rules: l.Rules, Governor: &governor{},
 		Ready: func() bool { return true }, Reachable: func() bool { return true },
 		Decisions: func() stats.Snapshot { return recorder.Snapshot(now) },
 		Doors: func() rls.Stats {
-			return rls.Stats{Doors: []rls.DoorStats{{Door: "json", Allowed: 1, Refused: 2, Failed: 3, Latency: latency}}, Faults: map[string]uint64{"panic": 4}}
+			return rls.Stats{
+				Doors:  []rls.DoorStats{{Door: "json", Allowed: 1, Refused: 2, Failed: 3, Latency: latency}},
+				Faults: map[string]uint64{"panic": 4}, LogStreams: 7, LogEntries: 8, LogMalformed: 9,
+			}
 		},
 		Table: func() counter.Stats {
 			return counter.Stats{Keys: 11, Bytes: 12, MaxBytes: 13, Evicted: 14, Overflowed: 15, Unmerged: 16}
@@ -127,6 +129,9 @@ call_faults_total{fault="panic"} 4
 call_duration_seconds_bucket{door="json",le="0.0005"} 5
 call_duration_seconds_count{door="json"} 6
 call_duration_seconds_sum{door="json"} 1
+access_log_streams 7
+access_log_entries_total 8
+access_log_malformed_entries_total 9
 table_keys 11
 table_bytes 12
 table_max_bytes 13
@@ -152,6 +157,20 @@ bus_dropped_messages_total 35
 bus_reconnects_total 36
 bus_routes 37
 bus_backlog_bytes 38
+load_state{load="db",state="reducing"} 1
+load_state{load="db",state="normal"} 0
+load_cause{load="db",signal="depth"} 1
+load_cause{load="db",signal="cpu"} 0
+load_factor{load="db",priority="low"} 0.25
+load_factor{load="db",priority="high"} 1
+load_offered_calls_per_second{load="db"} 41
+load_admitted_calls_per_second{load="db"} 42
+load_leader{load="db"} 1
+load_signal_value{load="db",signal="depth"} 44
+load_signal_target{load="db",signal="depth"} 43
+load_signal_health{health="over",load="db",signal="depth"} 1
+load_signal_health{health="over",load="db",signal="cpu"} 0
+load_signal_health{health="stale",load="db",signal="cpu"} 1
 `) {
 		if !strings.Contains(got, "\nextauthz_"+want) {
 			t.Errorf("no line extauthz_%s", want)

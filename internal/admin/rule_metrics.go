@@ -41,7 +41,7 @@ func countFamilies(c *collector[stats.Snapshot], subject string, labels []string
 		c.family(count, subject+"_"+name, help+", by "+subject+".", slices.Concat(labels, more), func(s stats.Snapshot, emit emit) {
 			for _, series := range list(s) {
 				values := []string{series.Domain, series.Rule, series.Descriptor}[:len(labels)]
-				read(series.Counts, func(value float64, more ...string) { emit(value, slices.Concat(values, more)...) })
+				read(series.Counts, emit.under(values...))
 			}
 		})
 	}
