@@ -21,14 +21,15 @@ var (
 
 	// Concurrency steers the same percentile to the same target: with the filter's
 	// headroom, 160 ms settles just under 200. A fixed value also spares it the
-	// spells in which it admits almost nothing to measure the idle backend.
+	// spells in which it admits almost nothing to measure the idle backend. It
+	// oscillates if it updates faster than calls finish, as at the usual 0.1s.
 	Concurrency = Guard{Name: "Envoy's adaptive concurrency", rules: clientRules(""), filters: `
                   - name: envoy.filters.http.adaptive_concurrency
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.adaptive_concurrency.v3.AdaptiveConcurrency
                       gradient_controller_config:
                         sample_aggregate_percentile: {value: 95}
-                        concurrency_limit_params: {concurrency_update_interval: 0.1s}
+                        concurrency_limit_params: {concurrency_update_interval: 0.25s}
                         min_rtt_calc_params: {fixed_value: 0.16s, buffer: {value: 0}, min_concurrency: 10}`}
 
 	Adaptive = Guard{Name: "extauthz", rules: clientRules(", adaptive: {load: backend}") + fmt.Sprintf(`
