@@ -2,6 +2,8 @@ package sync_test
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"testing"
 	"time"
 )
@@ -80,6 +82,21 @@ func (w *world) randomTraffic(keys []string, amount uint64) (sent int) {
 }
 
 func TestAClusterDecidesAsOneExactLimiter(t *testing.T) {
+	acrossClusters(t, func(amount uint64) (string, map[string]exactLimit) {
+		descriptors := fmt.Sprintf(`
+  - {key: short, rate_limit: {unit: second, requests_per_unit: %d}}
+  - {key: long, rate_limit: {unit: minute, requests_per_unit: %d}}
+  - {key: fixed, rate_limit: {unit: second, requests_per_unit: %[1]d, algorithm: fixed_window}}`, amount, 4*amount)
+		return descriptors, map[string]exactLimit{
+			"short": {amount, time.Second, slidingUse},
+			"long":  {4 * amount, time.Minute, slidingUse},
+			"fixed": {amount, time.Second, fixedUse},
+		}
+	})
+}
+
+// acrossClusters judges random traffic on clusters of many sizes, in calm and storm.
+func acrossClusters(t *testing.T, limitsOf func(amount uint64) (descriptors string, limits map[string]exactLimit)) {
 	for _, test := range []struct {
 		nodes, runs int
 		weather     weather
@@ -93,19 +110,13 @@ func TestAClusterDecidesAsOneExactLimiter(t *testing.T) {
 			lateRuns := 0
 			for seed := range uint64(test.runs) {
 				amount := []uint64{1, 5, 30, 100, 1000}[seed%5]
-				w := newWorld(t, seed, test.nodes, fmt.Sprintf(`descriptors:
-  - {key: short, rate_limit: {unit: second, requests_per_unit: %d}}
-  - {key: long, rate_limit: {unit: minute, requests_per_unit: %d}}
-  - {key: fixed, rate_limit: {unit: second, requests_per_unit: %[1]d, algorithm: fixed_window}}`, amount, 4*amount))
+				descriptors, limits := limitsOf(amount)
+				w := newWorld(t, seed, test.nodes, "descriptors:"+descriptors)
 				w.weather = test.weather
-				if sent := w.randomTraffic([]string{"short", "long", "fixed"}, amount); len(w.decided) != sent {
+				if sent := w.randomTraffic(slices.Sorted(maps.Keys(limits)), amount); len(w.decided) != sent {
 					t.Fatalf("seed %d: %d of %d calls were settled", seed, len(w.decided), sent)
 				}
-				overshoots, falseRefusals := w.judge(map[string]exactLimit{
-					"short": {amount, time.Second, slidingUse},
-					"long":  {4 * amount, time.Minute, slidingUse},
-					"fixed": {amount, time.Second, fixedUse},
-				})
+				overshoots, falseRefusals := w.judge(limits)
 				if w.late() > 0 {
 					lateRuns++
 				} else if overshoots+falseRefusals > 0 {
