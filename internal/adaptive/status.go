@@ -1,6 +1,7 @@
 package adaptive
 
 import (
+	"slices"
 	"time"
 
 	"extauthz/internal/meter"
@@ -46,7 +47,9 @@ const (
 )
 
 // Healths lists every kind of health.
-func Healths() []Health { return []Health{Missing, Under, Over, Unrelated, Stale, Failed, Empty, Invalid} }
+func Healths() []Health {
+	return []Health{Missing, Under, Over, Unrelated, Stale, Failed, Empty, Invalid}
+}
 
 // Status is a load as the whole cluster sees it. Its numbers are finite.
 type Status struct {
@@ -72,4 +75,43 @@ type Signal struct {
 	Health Health  `json:"health"`
 	Value  float64 `json:"value"` // the last that was usable, or zero
 	Target float64 `json:"target"`
+}
+
+func (l *load) status(epoch time.Time) Status {
+	c := &l.control
+	s := Status{
+		Load: l.spec.Name, State: c.State, Cause: c.Cause, Factors: l.valve.setting.Load().Factors,
+		Offered: c.Offered, Admitted: c.Admitted, Signals: slices.Clone(l.signals), Leader: l.leader(),
+	}
+	if l.pinned() {
+		s.State, s.Cause, s.PinnedUntil = Pinned, "", epoch.Add(duration(l.pin.Until)).Round(time.Millisecond).UTC()
+	}
+	for i := range s.Signals {
+		if one := c.Loops[s.Signals[i].Name]; one != nil {
+			s.Signals[i].Health, s.Signals[i].Value = one.Health, one.Value
+		}
+	}
+	return s
+}
+
+// quietFor is the least time between news of signals alone, which can flap.
+const quietFor = 5.0
+
+// news reports whether the status has changed since it last did. A signal that is
+// being steered crosses its target all the time, which is no news.
+func (l *load) news(epoch time.Time) (before, after Status, changed bool) {
+	before, after = l.told, l.status(epoch)
+	if before.Load == "" {
+		before = Status{Load: after.Load, State: Normal, Factors: uniform(1).Factors, Signals: l.signals}
+		l.told, l.toldAt = before, -quietFor
+	}
+	working := func(s Signal) bool { return s.Health == Under || s.Health == Over }
+	same := slices.EqualFunc(before.Signals, after.Signals, func(a, b Signal) bool {
+		return a.Name == b.Name && (a.Health == b.Health || working(a) && working(b))
+	})
+	if before.State == after.State && before.Cause == after.Cause && (same || l.history.end-l.toldAt < quietFor) {
+		return before, after, false
+	}
+	l.told, l.toldAt = after, l.history.end
+	return before, after, true
 }

@@ -60,13 +60,19 @@ func (call *Call) describe(now meter.Time, refused bool) {
 // status describes one limit, and says how long a refused call must wait for it.
 func (call *Call) status(now meter.Time, c *check, refused bool) (Status, time.Duration) {
 	ref, view, capacity := &call.txn.Refs[c.claim], call.txn.View, c.limit.Capacity()
-	s := Status{Kind: Limited, Over: c.over, Name: c.name, Amount: c.limit.Amount, Period: c.limit.Period, Remaining: c.room.Total}
+	s := Status{Kind: Limited, Over: c.over, Name: c.rule.Name, Amount: c.amount, Period: c.rule.Period, Remaining: c.room.Total}
+	if !c.refund {
+		s.Hits = c.hits
+	}
+	if c.paces() {
+		wait := call.describePacer(now, c, &s)
+		return s, wait
+	}
 	if ref.Changed {
 		s.Remaining = ref.Count.Room(now, view, capacity).Total
 	}
 	var wait time.Duration
 	if !c.refund {
-		s.Hits = c.cost
 		if need := call.claims[c.claim].need(); refused || c.over {
 			var helps bool
 			if wait, helps = ref.Count.Wait(now, view, capacity, need); !helps {

@@ -29,7 +29,13 @@ type Options struct {
 type Limiter struct {
 	table   *counter.Table
 	options Options
-	rules   atomic.Pointer[rules.Set]
+	policy  atomic.Pointer[policy]
+}
+
+// policy is a set of rules, and the valves of its loads if there is a governor.
+type policy struct {
+	rules  *rules.Set
+	valves []*adaptive.Valve
 }
 
 // New returns a Limiter that keeps its counts in table.
@@ -40,10 +46,16 @@ func New(table *counter.Table, set *rules.Set, options Options) *Limiter {
 }
 
 // SetRules replaces the rules. Counts do not belong to rules, so they carry on.
-func (l *Limiter) SetRules(set *rules.Set) { l.rules.Store(set) }
+func (l *Limiter) SetRules(set *rules.Set) {
+	p := &policy{rules: set}
+	if l.options.Governor != nil {
+		p.valves = l.options.Governor.SetRules(set)
+	}
+	l.policy.Store(p)
+}
 
 // Rules returns the rules in force.
-func (l *Limiter) Rules() *rules.Set { return l.rules.Load() }
+func (l *Limiter) Rules() *rules.Set { return l.policy.Load().rules }
 
 // Table returns the table of counts.
 func (l *Limiter) Table() *counter.Table { return l.table }
@@ -60,10 +72,16 @@ type Call struct {
 	checks []check
 	claims []claim
 	txn    counter.Txn
+	policy *policy
+	// adaptive is set if any check has a valve.
+	adaptive bool
+	offers   []offer
 
-	name  counter.Name
-	path  []*rules.Rule
-	order []int32
+	// overrides holds the limits that the caller supplied.
+	overrides []rules.Limit
+	name      counter.Name
+	path      []*rules.Rule
+	order     []int32
 }
 
 // part is one descriptor's part in a call.
@@ -77,11 +95,18 @@ type part struct {
 type check struct {
 	key   counter.Key
 	limit meter.Limit
-	name  string
-	cost  uint64
+	rule  *rules.Limit
+	// amount is the limit in force.
+	amount uint64
+	// cost is hits in the units of the count.
+	hits, cost uint64
 	// refund gives cost back, and owed charges it even if the call is refused.
 	refund, owed bool
 	part, claim  int32
+
+	// valve is set on an adaptive limit, and pace on the pacer that follows it.
+	valve *adaptive.Valve
+	pace  adaptive.Pace
 
 	room meter.Room
 	over bool

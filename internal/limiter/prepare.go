@@ -11,7 +11,8 @@ import (
 
 // Prepare matches call.Request against the rules. Try must follow.
 func (l *Limiter) Prepare(call *Call) {
-	set, v, n := l.Rules(), &call.Verdict, len(call.Request.Descriptors)
+	call.policy, call.adaptive, call.overrides = l.policy.Load(), false, call.overrides[:0]
+	set, v, n := call.policy.rules, &call.Verdict, len(call.Request.Descriptors)
 	*v = Verdict{Rules: set, Domain: set.Domain(call.Request.Domain), Statuses: zeroed(v.Statuses, n), Passed: v.Passed[:0]}
 	call.parts, call.checks = zeroed(call.parts, n), call.checks[:0]
 	if v.Domain != nil {
@@ -74,7 +75,8 @@ func (l *Limiter) plan(call *Call, i int, replaced names) {
 	switch {
 	case d.overridden():
 		period := d.Override.Period
-		limits = []rules.Limit{{Limit: meter.Limit{Amount: d.Override.Amount, Period: period, Algorithm: meter.DefaultAlgorithm(period)}}}
+		call.overrides = append(call.overrides, rules.Limit{Limit: meter.Limit{Amount: d.Override.Amount, Period: period, Algorithm: meter.DefaultAlgorithm(period)}})
+		limits = call.overrides[len(call.overrides)-1:]
 	case rule == nil:
 		return
 	case rule.Unlimited:
@@ -97,9 +99,13 @@ func (l *Limiter) plan(call *Call, i int, replaced names) {
 	for j := range limits {
 		if limit := &limits[j]; !replaced[limit.Name] {
 			call.checks = append(call.checks, check{
-				key: digest.For(limit.Identity()), limit: limit.Limit, name: limit.Name, part: int32(i),
-				cost: cost, refund: d.Refund, owed: d.HasHits && !limit.ChargeBefore,
+				key: digest.For(limit.Identity()), limit: limit.Limit, rule: limit, amount: limit.Amount, part: int32(i),
+				hits: cost, cost: cost, refund: d.Refund, owed: d.HasHits && !limit.ChargeBefore,
 			})
+			if limit.Adaptive != nil && call.policy.valves != nil {
+				call.checks[len(call.checks)-1].valve, call.adaptive = call.policy.valves[limit.Adaptive.Load.Index], true
+				call.planPacer()
+			}
 		}
 	}
 }

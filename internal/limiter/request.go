@@ -92,7 +92,9 @@ type Status struct {
 	Shadowed bool
 	// Over is set when the limit has no room for the call, unless its rule is in
 	// shadow mode.
-	Over      bool
+	Over bool
+	// Paced is set when what holds the client back is an adaptive reduction.
+	Paced     bool
 	Name      string
 	Amount    uint64
 	Period    meter.Period

@@ -63,6 +63,9 @@ func (l *Limiter) Try(now meter.Time, call *Call, basis Basis) Progress {
 	}
 	progress := call.charge(now, refused, basis)
 	call.describe(now, refused)
+	if call.adaptive {
+		call.offer(now, refused)
+	}
 	if v := &call.Verdict; l.options.Shadow {
 		v.Shadowed, v.Refused, v.Tightest, v.RetryAfter = v.Refused, false, Status{}, 0
 	}
@@ -84,10 +87,14 @@ func (call *Call) weigh(now meter.Time, basis Basis) (refused bool) {
 		ref, part := &call.txn.Refs[c.claim], &call.parts[c.part]
 		c.room = ref.Count.Room(now, call.txn.View, c.limit.Capacity())
 		room := c.room.Total
-		if basis.Late && !part.shadow && !basis.covers(ref) {
+		need := call.claims[c.claim].need()
+		if c.paces() {
+			// A pacer is paid afterwards, and promises too little to refuse on a guess.
+			need = max(c.cost, 1)
+		} else if basis.Late && !part.shadow && !basis.covers(ref) {
 			room = c.room.Late
 		}
-		c.over = !c.refund && room < call.claims[c.claim].need()
+		c.over = !c.refund && room < need
 		part.over = part.over || c.over
 	}
 	var quotas, quotaLeft bool

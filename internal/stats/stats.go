@@ -174,7 +174,7 @@ func (s *series) add(status *limiter.Status, callRefused bool) {
 		s.shadowed.Add(1)
 	default:
 		s.allowed.Add(1)
-		if status.Hits > 0 && nearLimit(status) {
+		if status.Hits > 0 && !status.Paced && nearLimit(status) {
 			s.nearLimit.Add(1)
 		}
 	}

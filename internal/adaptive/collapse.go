@@ -1,0 +1,5 @@
+package adaptive
+
+type collapse struct{}
+
+func (l *loop) avoidCollapse(m *moment, q queue, want float64) {}
