@@ -71,7 +71,7 @@ func (d *logDoor) read(stream grpc.ServerStream) error {
 	defer d.streams.Add(-1)
 	sink := d.open()
 	defer sink.Close()
-	var batch logBatch
+	batch := logBatch{routes: routeClusters{}}
 	for {
 		if err := stream.RecvMsg(&batch); err != nil {
 			return err
@@ -80,7 +80,7 @@ func (d *logDoor) read(stream grpc.ServerStream) error {
 		d.malformed.Add(batch.malformed)
 		d.entries.Add(batch.entries)
 		if cap(batch.message) > maxPooled {
-			batch = logBatch{}
+			batch.message, batch.samples = nil, nil
 		}
 	}
 }
@@ -90,6 +90,7 @@ type logBatch struct {
 	message            []byte
 	samples            []adaptive.Sample
 	entries, malformed uint64
+	routes             routeClusters
 }
 
 const (
@@ -98,7 +99,7 @@ const (
 )
 
 func (b *logBatch) receive(data mem.BufferSlice) {
-	*b = logBatch{message: b.message[:0], samples: b.samples[:0]}
+	*b = logBatch{message: b.message[:0], samples: b.samples[:0], routes: b.routes}
 	for _, buffer := range data {
 		b.message = append(b.message, buffer.ReadOnlyData()...)
 	}
@@ -128,6 +129,8 @@ func (b *logBatch) add(encoded []byte) {
 	if !entry.decode(encoded) {
 		b.malformed++
 	} else if sample, ok := entry.sample(); ok {
-		b.samples = append(b.samples, sample)
+		if sample.Cluster = b.routes.resolve(entry.route, entry.cluster); sample.Cluster != nil {
+			b.samples = append(b.samples, sample)
+		}
 	}
 }

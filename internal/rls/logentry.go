@@ -20,6 +20,7 @@ const (
 	commonUpstreamRx   = 9<<3 | delimited
 	commonCluster      = 15<<3 | delimited
 	commonFlags        = 16<<3 | delimited
+	commonRoute        = 19<<3 | delimited
 	commonDuration     = 23<<3 | delimited
 	commonAttempts     = 24<<3 | varint
 	commonIntermediate = 27<<3 | varint
@@ -41,7 +42,7 @@ const serviceTimeHeader = "x-envoy-upstream-service-time"
 
 // logEntry is the part of an HTTPAccessLogEntry that says how the upstream did.
 type logEntry struct {
-	cluster []byte
+	cluster, route []byte
 	// start is since the Unix epoch, and the others are since start: when the
 	// request had all arrived, when it began and ceased to go upstream, when the
 	// answer began, and when all was over.
@@ -122,6 +123,8 @@ func (e *logEntry) decodeCommon(outer *fields) {
 			e.ended.decode(&f)
 		case commonCluster:
 			e.cluster = f.bytes
+		case commonRoute:
+			e.route = f.bytes
 		case commonFlags:
 			e.decodeFlags(&f)
 		case commonAttempts:

@@ -18,11 +18,12 @@ const (
 	failureFlags = 1<<5 | 1<<6 | 1<<7 | 1<<8 | 1<<24
 )
 
-// sample says how the upstream did, unless the entry tells nothing of that.
+// sample says how the upstream did, unless the entry tells nothing of that. It
+// leaves the cluster to the caller.
 func (e *logEntry) sample() (adaptive.Sample, bool) {
 	kind := data.AccessLogType(e.kind)
 	final := !e.intermediate && (kind == data.AccessLogType_DownstreamEnd || kind == data.AccessLogType_NotSet)
-	if !final || e.attempts == 0 || len(e.cluster) == 0 {
+	if !final || e.attempts == 0 {
 		return adaptive.Sample{}, false
 	}
 	outcome, end := e.outcome(), e.ended.duration()
@@ -33,7 +34,7 @@ func (e *logEntry) sample() (adaptive.Sample, bool) {
 		return adaptive.Sample{}, false
 	}
 	finished := time.Unix(e.start.seconds, int64(e.start.nanos)).Add(end)
-	return adaptive.Sample{Cluster: e.cluster, Finished: finished, Latency: e.latency(end), Outcome: outcome}, true
+	return adaptive.Sample{Finished: finished, Latency: e.latency(end), Outcome: outcome}, true
 }
 
 func (e *logEntry) outcome() adaptive.Outcome {
@@ -58,7 +59,7 @@ func (e *logEntry) latency(end time.Duration) time.Duration {
 		began = e.lastSent.duration()
 	case e.firstSent.set:
 		began = e.firstSent.duration()
-	case e.received.set:
+	case e.flags&failureFlags == 0 && e.received.set:
 		// It never left Envoy's queue, and the entry does not say when it joined it.
 		began = e.received.duration()
 	}
