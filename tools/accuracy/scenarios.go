@@ -33,6 +33,11 @@ func sliding(amount int, window time.Duration) limit {
 	return limit{amount: amount, window: window, algorithm: "sliding_window"}
 }
 
+// bucket holds amount, and refills in window.
+func bucket(amount int, window time.Duration) limit {
+	return limit{amount: amount, window: window, algorithm: "token_bucket"}
+}
+
 func (l limit) String() string { return fmt.Sprintf("%d / %g s", l.amount, l.window.Seconds()) }
 
 func (l limit) perSecond() float64 { return float64(l.amount) / l.window.Seconds() }
@@ -71,6 +76,15 @@ func scenarios() []scenario {
 		{
 			name: "overload", promises: "2, 3", title: "Steady tenfold, 5 windows", limit: sliding(100, second),
 			traffic: paced(10, 5*second, evenly), judge: withinTwoPercent(5), together: true,
+		},
+		{
+			// It refills too slowly to gain a token during the burst.
+			name: "bucket-burst", promises: "2, 3", title: "Token bucket, tenfold burst", limit: bucket(100, time.Hour),
+			traffic: burst(evenly), judge: exact,
+		},
+		{
+			name: "bucket-overload", promises: "2, 3", title: "Token bucket, steady tenfold for 4 s", limit: bucket(100, second),
+			traffic: paced(10, 4*second, evenly), judge: withinTwoPercent(1 + 4), together: true,
 		},
 		{
 			name: "many-keys", promises: "2, 3", title: "Tenfold burst on 500 keys", limit: sliding(5, minute),
