@@ -85,3 +85,19 @@ func TestABucketsRetryAfterIsEnoughAndNoMore(t *testing.T) {
 		}
 	}
 }
+
+func TestABucketOutlivesTheNodesThatDrainedIt(t *testing.T) {
+	w := newWorld(t, 1, 3, "descriptors:"+bucket{perSecond: 1, burst: 100}.rule("k"))
+	began, old := w.now, w.nodes
+	admitted := w.flood(old, 90, 2*time.Second, "k=a")
+	for _, n := range old {
+		fresh := w.start()
+		w.runUntil("the new node is ready", fresh.Ready)
+		n.stop()
+		w.run(time.Second)
+	}
+	want := 100 + int(w.now.Sub(began).Seconds())
+	if admitted += w.flood(w.nodes[3:], 200, 0, "k=a"); admitted != want {
+		t.Errorf("admitted %d in %s, want %d", admitted, w.now.Sub(began), want)
+	}
+}
