@@ -33,10 +33,10 @@ load:
   backend: {requests_per_second: %.0f}
 descriptors:
   - key: %s
-    rate_limit: {unit: minute, requests_per_unit: %[4].0f, adaptive: {load: backend, priority: low}}
-  - key: %[3]s
-    rate_limit: {unit: minute, requests_per_unit: %[4].0f, adaptive: {load: backend, priority: high}}
-`, d.Capacity, Heavy, Vital, 60*d.Capacity)
+    rate_limit: {unit: minute, requests_per_unit: %.0f, adaptive: {load: backend, priority: low}}
+  - key: %s
+    rate_limit: {unit: minute, requests_per_unit: %.0f, adaptive: {load: backend, priority: high}}
+`, d.Capacity, Heavy, 60*d.Capacity, Vital, 60*d.Capacity)
 }
 
 func (d Declared) schedule() []Call {

@@ -14,10 +14,12 @@ func panels(columns []column) [][]chart.Panel {
 	for _, c := range columns {
 		seconds := overload.Seconds(c.Calls, overload.Whole)
 		line := func(name string, y func(overload.Second) float64) chart.Line {
-			l := chart.Line{Name: name}
+			// The gaps at the ends give every panel the same time axis.
+			l := chart.Line{Name: name, X: []float64{0}, Y: []float64{math.NaN()}}
 			for _, s := range seconds {
 				l.X, l.Y = append(l.X, (s.From+s.To).Seconds()/2), append(l.Y, y(s))
 			}
+			l.X, l.Y = append(l.X, overload.Whole.To.Seconds()), append(l.Y, math.NaN())
 			return l
 		}
 		end, halves := overload.Whole.To.Seconds(), overload.Halved.From.Seconds()

@@ -52,7 +52,8 @@ func table(columns []column) string {
 	fmt.Fprintf(&b, `
 One run each, with the clients and all servers on %d cores (%s/%s). Pairs of figures start %v into their phase.
 Goodput is answers within %v and throughput is all answers, as shares of the measured capacity. These and
-admissions are taken over any %v. Envoy gives up on a call after %v.
+admissions are taken over any %v. Envoy gives up on a call after %v, and the backend then drops it from its
+queue, so a queue that long is served only calls that are about to time out.
 `, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, overload.SettleWithin, overload.Bound, overload.Window, overload.Timeout)
 	for _, c := range columns {
 		if c.Stalled() {
