@@ -19,19 +19,19 @@ func TestLatencyTarget(t *testing.T) {
 }
 
 func TestDeclaredCapacity(t *testing.T) {
-	for _, nodes := range []int{1, 5} {
-		for _, capacity := range []float64{200, 1000} {
-			t.Run(fmt.Sprintf("%.0f a second on %d", capacity, nodes), func(t *testing.T) {
-				t.Parallel()
-				unlessStalled(t, 5, overload.Declared{Nodes: nodes, Capacity: capacity}.Run)
-			})
-		}
+	// These mostly wait, so all run at once, however few the cores.
+	var tests sync.WaitGroup
+	for name, load := range map[string]overload.Declared{
+		"200 on one node":    {Nodes: 1, Capacity: 200},
+		"200 on five nodes":  {Nodes: 5, Capacity: 200},
+		"1000 on one node":   {Nodes: 1, Capacity: 1000},
+		"1000 on five nodes": {Nodes: 5, Capacity: 1000},
+		// An even share would be under a third of what the vital client offers.
+		"high priority loses nothing": {Nodes: 3, Capacity: 400, Vital: 0.7},
+	} {
+		tests.Go(func() { t.Run(name, func(t *testing.T) { unlessStalled(t, 5, load.Run) }) })
 	}
-}
-
-// Shared out evenly, the capacity would give the vital client under a third of what it offers.
-func TestHighPriorityLosesNothing(t *testing.T) {
-	unlessStalled(t, 5, overload.Declared{Nodes: 3, Capacity: 400, Vital: 0.7}.Run)
+	tests.Wait()
 }
 
 var build = sync.OnceValue(func() error { return rig.Build("build") })

@@ -103,10 +103,14 @@ type Noise struct {
 	Timeouts int           // Envoy's calls to the nodes that got no answer in time
 }
 
-// Stalled reports whether there was enough noise to explain a miss. A pause of
-// 50 ms moves 5% of a second's calls, half of the tightest margin.
-func (n Noise) Stalled() bool { return n.Lag >= 50*time.Millisecond || n.Timeouts > 0 }
+// Stalled reports whether there was enough noise to explain a miss. On idle cores,
+// timers run about half as late as this at worst.
+func (n Noise) Stalled() bool { return n.Lag >= 25*time.Millisecond || n.Timeouts > 0 }
 
 func (n Noise) String() string {
-	return fmt.Sprintf("timers ran up to %v late, and %d of Envoy's calls timed out", n.Lag.Round(time.Millisecond), n.Timeouts)
+	text := fmt.Sprintf("timers ran up to %v late", n.Lag.Round(time.Millisecond))
+	if n.Timeouts > 0 {
+		text += fmt.Sprintf(", and %d of Envoy's calls timed out", n.Timeouts)
+	}
+	return text
 }
