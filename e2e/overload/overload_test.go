@@ -19,8 +19,6 @@ func TestLatencyTarget(t *testing.T) {
 }
 
 func TestDeclaredCapacity(t *testing.T) {
-	// These mostly wait, so all run at once, however few the cores.
-	var tests sync.WaitGroup
 	for name, load := range map[string]overload.Declared{
 		"200 on one node":    {Nodes: 1, Capacity: 200},
 		"200 on five nodes":  {Nodes: 5, Capacity: 200},
@@ -29,9 +27,11 @@ func TestDeclaredCapacity(t *testing.T) {
 		// An even share would be under a third of what the vital client offers.
 		"high priority loses nothing": {Nodes: 3, Capacity: 400, Vital: 0.7},
 	} {
-		tests.Go(func() { t.Run(name, func(t *testing.T) { unlessStalled(t, 5, load.Run) }) })
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			unlessStalled(t, 5, load.Run)
+		})
 	}
-	tests.Wait()
 }
 
 var build = sync.OnceValue(func() error { return rig.Build("build") })

@@ -51,6 +51,7 @@ func (d Declared) schedule() []Call {
 type DeclaredResult struct {
 	Declared
 	Calls []Call
+	Late  int // decisions made without hearing from every peer
 	Noise
 }
 
@@ -81,6 +82,9 @@ func (d Declared) Run(ctx context.Context, r *rig.Rig) (DeclaredResult, error) {
 			c.Status = http.StatusOK
 		}
 	})
+	if err == nil {
+		result.Late, err = cluster.LateDecisions(ctx)
+	}
 	return result, err
 }
 
@@ -109,6 +113,6 @@ func (r DeclaredResult) String() string {
 		admissions, losses = append(admissions, admitted.count(w)), append(losses, lost.count(w))
 	}
 	low, high := admitted.extremes(declaredSettled, time.Second)
-	return fmt.Sprintf("admitted each second %v, and %.0f to %.0f in any second once settled; high-priority refusals %v; %v",
-		admissions, low, high, losses, r.Noise)
+	return fmt.Sprintf("admitted each second %v, and %.0f to %.0f in any second once settled; high-priority refusals %v; %d late decisions; %v",
+		admissions, low, high, losses, r.Late, r.Noise)
 }
