@@ -24,7 +24,7 @@ PROMETHEUS_CONDA   := .tools/prometheus-$(PROMETHEUS_VERSION)/bin/prometheus
 
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
-.PHONY: build run test race lint demo accuracy bench overload clean help bin/demo envoy nats-server prometheus
+.PHONY: build run test race lint demo accuracy bench overload simulate clean help bin/demo envoy nats-server prometheus
 
 build: ## Build bin/extauthz, a static binary
 	go build -o bin/extauthz -ldflags '$(if $(VERSION),-X main.version=$(VERSION:v%=%)) $(if $(COMMIT),-X main.commit=$(COMMIT))' ./cmd/extauthz
@@ -56,6 +56,9 @@ bench: build nats-server ## Measure CPU and latency for a call (ARGS=-h for opti
 
 overload: build envoy ## Run one overload three ways, and redraw docs/images/overload.svg
 	go run ./tools/overload/compare $(ARGS)
+
+simulate: ## Run the adaptive controller on simulated backends, and redraw docs/images/simulation.svg
+	go run ./tools/simulate -plots docs/images/simulation.svg $(ARGS)
 
 clean: ## Remove the binaries and the installed tools
 	rm -rf bin .tools

@@ -5,10 +5,7 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"io/fs"
 	"net/http"
-	"os/exec"
-	"path/filepath"
 	"sync"
 	"testing"
 	"time"
@@ -25,18 +22,7 @@ import (
 const exampleRules = "../config/rules/example.yaml"
 
 // build makes sure that the tests run today's source.
-var build = sync.OnceValue(func() error {
-	// The test cache watches only what a test opens, not what its children do.
-	for _, dir := range []string{"../cmd", "../internal", "../tools/demo"} {
-		if err := filepath.WalkDir(dir, func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
-			return err
-		}
-	}
-	if out, err := exec.Command("make", "-C", "..", "build", "bin/demo").CombinedOutput(); err != nil {
-		return fmt.Errorf("make: %w\n%s", err, out)
-	}
-	return nil
-})
+var build = sync.OnceValue(func() error { return rig.Build("build", "bin/demo") })
 
 // begin opens every test.
 func begin(t *testing.T) *rig.Rig {

@@ -1,6 +1,7 @@
 package adaptive
 
 import (
+	"encoding/json"
 	"math"
 	"slices"
 
@@ -12,6 +13,8 @@ const (
 	shortestHorizon, longestHorizon = 0.5, 120.0
 	// leastSlack absorbs the jitter of a busy client's calls.
 	leastSlack = 0.025
+	// enoughCalls show how demand is spread.
+	enoughCalls = 400
 	// crumbs is the share of the rate that a priority gets when higher ones take it all.
 	crumbs = 0.02
 )
@@ -25,17 +28,18 @@ type control struct {
 	setting
 	// Gain turns a factor as one node sees keys into one for the cluster. It starts
 	// as the number of nodes, and is corrected by what is really admitted.
-	Gain    float64 `json:",omitempty"`
-	Horizon float64
-	// Interval is the usual time between the calls of a paced key.
-	Interval float64 `json:",omitempty"`
+	Gain float64 `json:",omitempty"`
+	// Age is how long limits have been reduced.
+	Age float64 `json:",omitempty"`
+	// Lowest is each priority's lowest factor in its era.
+	Lowest [rules.Priorities]float64
 	// Floored is how long floors have admitted more than the rate.
 	Floored           float64 `json:",omitempty"`
 	Offered, Admitted float64
 }
 
 func newControl() control {
-	return control{State: Normal, Loops: map[string]*loop{}, setting: uniform(1), Horizon: shortestHorizon}
+	return control{State: Normal, Loops: map[string]*loop{}, setting: uniform(1)}
 }
 
 // signals lists a load's signals, as yet without values.
@@ -58,7 +62,8 @@ func signals(spec *rules.Load) (list []Signal) {
 // side is the part of the cluster that this node can speak for.
 func (l *load) step(side float64) {
 	c := &l.control
-	rates := l.history.rates(c.Horizon)
+	// A fresh overload is best seen in the latest calls, and a lasting one in many.
+	rates := l.history.rates(min(max(c.Age/2, c.Horizon), 2*c.Horizon), max(enoughCalls, c.Offered*c.Age/2))
 	c.Offered, c.Admitted = rates.offered(), rates.admitted()
 	m := &moment{history: &l.history, horizon: c.Horizon, offered: c.Offered, pacing: c.Admitted < 0.99*c.Offered}
 	nodes := 0.0
@@ -92,17 +97,24 @@ func (l *load) step(side float64) {
 
 	switch {
 	case cause == "" || l.pinned():
+		eras := c.Eras
 		*c = control{State: Normal, Loops: c.Loops, setting: uniform(1), Offered: c.Offered, Admitted: c.Admitted}
+		c.Eras = eras
 	case c.State != Normal:
+		c.Age += tick
 		c.correct(m, &rates, tightest)
 		c.allot(m, &rates, tightest)
 	case m.offered > tightest.Rate:
-		c.State, c.Gain, c.Slack = Reducing, max(nodes, 1), leastSlack
+		c.State, c.Gain = Reducing, max(nodes, 1)
 		c.allot(m, &rates, tightest)
 	default:
 		c.Cause = ""
 	}
 	c.Horizon = l.horizon()
+	// A NaN would last for good, and could not be sent to the other nodes.
+	if _, err := json.Marshal(c); err != nil || !c.valid() {
+		*c = newControl()
+	}
 }
 
 func (l *load) steer(one *loop, m *moment, signal Signal, side float64) {
@@ -134,7 +146,8 @@ func (l *load) horizon() float64 {
 	if latency := l.control.Loops[rules.LatencySignal]; latency != nil {
 		call = max(call, 2*latency.Base)
 	}
-	horizon := max(call+l.history.flush+2*tick, 2*l.control.Interval, shortestHorizon)
+	horizon := max(call+l.history.flush+2*tick, shortestHorizon)
+	horizon = max(horizon, min(2*l.control.Interval, spans*horizon))
 	if l.spec.Capacity > 0 {
 		horizon = max(horizon, 20/float64(l.spec.Capacity))
 	}
@@ -154,9 +167,9 @@ func (c *control) correct(m *moment, rates *traffic, b budget) {
 	}
 	if floored > c.Admitted/2 && c.Admitted > 1.1*b.Rate {
 		c.Floored = min(c.Floored+tick, 2*calmFor)
-	} else {
-		c.Floored = max(c.Floored-tick, 0)
-		step := shortfall / (max(paced, 0.1*b.Steady) * m.horizon)
+	} else if c.Floored = max(c.Floored-tick, 0); c.Age > c.Interval {
+		// Before then, each key is having its first turn.
+		step := shortfall / (max(paced, 0.1*b.Steady) * max(m.horizon, 2*c.Interval))
 		c.Gain = min(max(c.Gain*math.Exp(min(max(step, -0.2), 0.2)), 1e-6), 1e3)
 	}
 	if c.Floored >= calmFor {
@@ -168,7 +181,7 @@ func (c *control) correct(m *moment, rates *traffic, b budget) {
 
 // allot shares a budget among the priorities, and finds the factor for each.
 func (c *control) allot(m *moment, rates *traffic, b budget) {
-	long := m.rates(spans * m.horizon)
+	long := m.rates(spans*m.horizon, math.Inf(1))
 	rate, steady := b.Rate, max(b.Rate, b.Steady)
 	var above, aboveLong, interval float64
 	factor, heavy := 1.0, c.Heavy[rules.High]
@@ -177,18 +190,29 @@ func (c *control) allot(m *moment, rates *traffic, b budget) {
 		above, aboveLong = above+class.Offered, aboveLong+long[p].Offered
 		spared := above < 0.99*c.Offered && min(above, aboveLong) <= b.Spare
 		if class.Offered > 0 && !spared {
-			settled := class.factorFor(max(steady, crumbs*b.Steady))
-			// A backlog is the heavy keys' to clear, so the cut stops short of the others.
-			factor = min(c.Gain*max(class.factorFor(max(rate, crumbs*b.Rate)), 0.15*settled), 1)
-			heavy = 0.7 * settled
+			now := max(rate, crumbs*b.Rate)
+			settled := class.factorFor(max(now, min(steady, aim*class.Offered)))
+			turn := class.Offered / class.Limits / min(c.Gain*settled, 1)
+			// A backlog is the heavy keys' to clear, and must not put them out for long.
+			factor = min(c.Gain*max(class.factorFor(now), max(0.15, turn/(turn+m.horizon))*settled), 1)
+			// A first estimate of the budget can be far too low, so light keys are reached last.
+			heavy = 0.7 * max(settled, class.factorFor(class.Offered*math.Exp(-min(c.Age/m.horizon, 30))/4))
 			if steady > crumbs*b.Steady {
-				interval = class.Offered / class.Limits / min(c.Gain*settled, 1)
+				interval = min(turn, longestHorizon)
 			}
+			// What keys were charged at a far lower factor would go on shutting them out.
+			if lowest := c.Lowest[p]; lowest == 0 || factor > 4*lowest && class.Offered/class.Limits/lowest > 2*m.horizon {
+				c.Eras[p], c.Lowest[p], c.Slack[p] = (c.Eras[p]+1)%(1<<31), factor, 0
+			}
+			c.Lowest[p] = min(c.Lowest[p], factor)
 		}
 		c.Factors[p], c.Heavy[p] = factor, heavy
+		// Slack that grew quickly would be a burst, and any that shrank a wrong Retry-After.
+		c.Slack[p] = max(c.Slack[p], min(c.Slack[p]+0.03*tick, 2*c.Interval), leastSlack)
 		rate, steady = rate-class.Offered, steady-class.Offered
 	}
-	c.Interval += (min(interval, longestHorizon) - c.Interval) * tick / m.horizon
-	// Slack that grew quickly would be a burst, and any that shrank a wrong Retry-After.
-	c.Slack = max(c.Slack, min(c.Slack+0.03*tick, 2*c.Interval))
+	if c.Interval == 0 {
+		c.Interval = interval
+	}
+	c.Interval += (interval - c.Interval) * min(2*tick/m.horizon, 1)
 }

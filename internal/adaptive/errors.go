@@ -13,7 +13,7 @@ func (l *loop) steerErrors(m *moment, target float64) {
 		return
 	}
 	errors := results.Errors / results.Calls
-	if errors < l.Base/2 {
+	if results.Calls >= enoughSamples && errors < l.Base/4 {
 		l.Base = 0
 	}
 	allowed := l.Base + target*(1-l.Base)
@@ -27,14 +27,14 @@ func (l *loop) steerErrors(m *moment, target float64) {
 	case errors <= allowed:
 		l.Trial = trial{}
 	// Under overload, the share of good answers rises as admissions fall.
-	case l.Trial.futile(m, 1.01-errors, admitted, 2*m.horizon, 0.6):
-		l.Base = errors
+	case l.Trial.futile(m, 1.01-errors, admitted, 2*m.horizon, 0.5):
+		l.Base = min(errors+chance/2, 1)
 		l.release()
 	}
 	if l.active() {
 		aimed := l.Base + aim*target*(1-l.Base)
 		want := admitted * max(deepestCut, (1-errors)/max(1-aimed, 0.01))
-		if growth := l.probe(m, errors < (l.Base+aimed)/2); errors < aimed {
+		if growth := l.probe(m, errors < (l.Base+aimed)/2, min(target/4, 0.025)); errors < aimed {
 			want = max(want, l.Rate*growth)
 		}
 		l.budget = level(max(want, m.leastRate()))

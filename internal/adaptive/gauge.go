@@ -102,15 +102,19 @@ func (l *loop) steerGauge(m *moment, gauge *rules.Gauge, r *readings) {
 		l.Base = value
 		l.release()
 	} else if l.active() && l.Seen != r.last.Stamp || !l.active() && value > target && admitted > 0 {
-		ratio := min(max(0.95*target/max(value, 1e-300), deepestCut), 2)
-		want := max(m.admitRate(r.last.At, r.lag(m.history))*ratio, deepestCut*admitted)
+		ratio := min(max(0.95*target/max(value, 1e-300), deepestCut), absurd)
+		want := max(m.admitRate(r.last.At, r.lag(m.history))*ratio, min(ratio, 1)*admitted/2)
 		if l.active() {
-			step := min(r.gap/5, 1)
+			// Half of the way in 5 s, or in 2 s where there is plenty of room.
+			step := min(r.gap/5, 1) / 2
+			if ratio > 4 {
+				step, want = min(r.gap/2, 1)/2, max(want, 4*admitted)
+			}
 			// A gauge that has hit its ceiling, as CPU does, understates the overload.
-			if l.Trial.Age > 5 && value > 0.98*l.Trial.Value {
+			if l.Trial.Age > 5 && value > 0.93*l.Trial.Value {
 				want = min(want, l.Rate*ratio*ratio)
 			}
-			want = l.Rate * math.Pow(want/l.Rate, step/2)
+			want = l.Rate * math.Pow(min(max(want/l.Rate, deepestCut), 4), step)
 		}
 		l.budget, l.Seen = level(max(want, m.leastRate())), r.last.Stamp
 	}

@@ -71,7 +71,7 @@ func (h *history) advance(now float64) {
 func (h *history) forget(horizon float64) {
 	h.slots = h.slots[max(len(h.slots)-ticks(spans*horizon), 0):]
 	h.totals = h.totals[max(len(h.totals)-memory, 0):]
-	h.samples = slices.DeleteFunc(h.samples, func(s sample) bool { return s.finished < h.end-spans*horizon })
+	h.samples = slices.DeleteFunc(h.recentSamples(2*horizon, enoughSamples), func(s sample) bool { return s.finished < h.end-8*spans*horizon })
 }
 
 func (h *history) total() float64 { return h.totals[len(h.totals)-1] }
@@ -94,9 +94,16 @@ func (h *history) recent(span float64) []slot {
 	return h.slots[max(len(h.slots)-max(ticks(span), 1), 0):]
 }
 
-// rates returns the traffic of each second over the last span.
-func (h *history) rates(span float64) (t traffic) {
+// rates returns the traffic of each second over the last span, or over as little
+// of it as holds enough calls.
+func (h *history) rates(span, enough float64) (t traffic) {
 	slots := h.recent(span)
+	for i := len(slots) - 1; i > 0; i-- {
+		if enough -= slots[i].traffic.offered(); enough <= 0 {
+			slots = slots[i:]
+			break
+		}
+	}
 	for i := range slots {
 		t.add(&slots[i].traffic, 1/(float64(len(slots))*tick))
 	}
@@ -105,7 +112,7 @@ func (h *history) rates(span float64) (t traffic) {
 
 // recentResults covers the last span, or more if that holds fewer than enough calls.
 func (h *history) recentResults(span, enough float64) (r results, covered float64) {
-	for i := len(h.slots) - 1; i >= 0 && (covered < span-tick/2 || r.Calls < enough); i-- {
+	for i := len(h.slots) - 1; i >= 0 && (covered < max(span, tick)-tick/2 || r.Calls < enough); i-- {
 		r.add(h.slots[i].results)
 		covered += tick
 	}

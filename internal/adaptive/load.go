@@ -127,7 +127,10 @@ func (l *load) hear(now float64, id meter.NodeID, r *report) {
 	}
 	for _, s := range r.Samples {
 		h.samples = append(h.samples, sample{finished: h.end + s[0], latency: s[1]})
-		h.sampled, h.flush = h.end, max(h.flush, min(-s[0]-tick, longestFlush.Seconds()))
+		h.flush = max(h.flush, min(-s[0]-tick, longestFlush.Seconds()))
+	}
+	if r.Results.Calls > 0 {
+		h.sampled = h.end
 	}
 
 	for name, reading := range r.Readings {
@@ -166,7 +169,9 @@ func (l *load) leader() (leader meter.NodeID) {
 func (l *load) apply() {
 	s := l.control.setting
 	if l.pinned() {
+		era := uint32(l.pin.Stamp>>10) | 1<<31
 		s = uniform(l.pin.Factor)
+		s.Eras = [...]uint32{era, era, era}
 	}
 	l.valve.setting.Store(&s)
 }

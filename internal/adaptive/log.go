@@ -95,7 +95,8 @@ func (l *load) finish(finished, now float64, s *Sample, random *rand.Rand) {
 	if s.Outcome == TimedOut || s.Outcome == Abandoned {
 		r.Results.Lost++
 	}
-	if now-finished > longestFlush.Seconds() {
+	// An error that comes at once says nothing of the queue.
+	if now-finished > longestFlush.Seconds() || s.Outcome == Errored && s.Latency < time.Millisecond {
 		return
 	}
 	kept := [2]float64{finished, max(s.Latency.Seconds(), 0)}

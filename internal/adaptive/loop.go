@@ -65,7 +65,7 @@ func (l *loop) settle(m *moment) {
 		return
 	}
 	l.Rate, l.Steady = max(l.Rate, m.leastRate()), max(l.Steady, m.leastRate())
-	if l.Calm += tick; m.offered >= l.Steady {
+	if l.Calm += tick; m.offered >= min(l.Rate, l.Steady) {
 		l.Calm = 0
 	}
 	if l.Calm >= max(calmFor, m.horizon) {
@@ -73,21 +73,21 @@ func (l *loop) settle(m *moment) {
 	}
 }
 
-// fade doubles the budget each second or horizon, for a signal that cannot be used.
+// fade doubles the budget each second, for a signal that cannot be used.
 func (l *loop) fade(m *moment, health Health) {
 	l.Health, l.Trial = health, trial{}
-	l.budget = level(min(l.Steady*math.Exp2(tick/max(m.horizon, 1)), max(l.Steady, 4*m.offered)))
+	l.budget = level(min(l.Steady*math.Exp2(tick), max(l.Steady, 4*m.offered)))
 }
 
-// probe returns how much to raise the rate by in this tick. It starts at 5% a
+// probe returns how much to raise the rate by in this tick. It starts at first in each
 // horizon and ends at doubling, for as long as there is room and demand for it.
-func (l *loop) probe(m *moment, room bool) float64 {
+func (l *loop) probe(m *moment, room bool, first float64) float64 {
 	if !room || !m.pacing {
 		l.Easy = 0
 		return 1
 	}
 	l.Easy += tick
-	return math.Pow(1+min(0.025*math.Exp2(l.Easy/m.horizon), 1), tick/m.horizon)
+	return math.Pow(1+min(first*math.Exp2(l.Easy/m.horizon), 1), tick/m.horizon)
 }
 
 // judge sets the value and the health of a signal that is arriving.
@@ -103,15 +103,18 @@ func (l *loop) judge(value, target float64, excused bool) {
 }
 
 // trial watches whether cutting moves a signal.
-type trial struct{ Age, Value, Rate float64 }
+type trial struct{ Age, Low, Value, Rate float64 }
 
-// futile reports whether the value has stayed flat for patience, while the rate
-// fell to depth of what it was or as low as it goes.
+// futile reports whether the value has stayed flat for patience, half of it with
+// the rate under depth of what it was, or as low as it goes.
 func (t *trial) futile(m *moment, value, rate, patience, depth float64) bool {
 	if t.Age += tick; value < 0.8*t.Value || value > 1.25*t.Value {
 		*t = trial{Value: value, Rate: rate}
 	}
-	return t.Age >= patience && (rate < depth*t.Rate || t.Age >= 2*patience && rate < 1.5*m.leastRate())
+	if t.Rate = max(t.Rate, rate); rate < max(depth*t.Rate, 1.5*m.leastRate()) {
+		t.Low += tick
+	}
+	return t.Age >= patience && t.Low >= patience/2
 }
 
 // steerCapacity holds admissions to a declared rate.

@@ -54,6 +54,7 @@ func (r *report) valid() bool {
 
 func (c *control) valid() bool {
 	return isFactor(c.Factors[0]) && isFactor(c.Factors[1]) && isFactor(c.Factors[2]) &&
-		within(c.Horizon, shortestHorizon, longestHorizon) && within(c.Slack, 0, 2*longestHorizon) &&
+		within(c.Horizon, shortestHorizon, longestHorizon) && within(c.Interval, 0, longestHorizon) &&
+		!slices.ContainsFunc(c.Slack[:], func(slack float64) bool { return !within(slack, 0, 2*longestHorizon) }) &&
 		(c.State == Normal || c.Gain > 0)
 }

@@ -1,7 +1,6 @@
 package adaptive
 
 import (
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,33 +9,24 @@ import (
 	"extauthz/internal/rules"
 )
 
-const (
-	// lightBurst is how many calls at once a key that is not heavy may make.
-	lightBurst = 10
-	// trackedKeys is the size of the table of keys' rates. Keys that share a place
-	// look like one busier key, which control.Gain makes up for.
-	trackedKeys = 8192
-	// A key's rate is averaged over its last few calls, so that it is known as soon
-	// for 1,000 calls a second as for one. Longer gaps count as longestGap.
-	keepOfPast = 0.8
-	longestGap = 10 * time.Second
-	// knownAfter is how many calls in a row show that a place holds one key's rate.
-	knownAfter = 4
-)
-
 // setting is what the controller asks of every node's Valve.
 type setting struct {
 	Factors [rules.Priorities]float64
-	// Heavy is the use of its limit, as one node sees it, that makes a key heavy.
+	// Heavy is the use of its limit, as one node sees it, past which a key is paced.
 	Heavy [rules.Priorities]float64
 	// Slack is how many seconds a heavy key may run ahead of its pace. A burst of so
-	// many calls would grow as the factor fell, and work against each change.
-	Slack float64
+	// many calls would grow as the factor fell, and work against each change. It is
+	// zero while the factors stand still, and then every key is paced, with a burst.
+	Slack [rules.Priorities]float64
+	Eras  [rules.Priorities]uint32
+	// Interval is the usual time between the calls of a paced key.
+	Interval float64 `json:",omitempty"`
+	// Horizon is how long a change of rate takes to show, and so to correct.
+	Horizon float64
 }
 
 func uniform(factor float64) setting {
-	const never = math.MaxFloat32
-	return setting{Factors: [...]float64{factor, factor, factor}, Heavy: [...]float64{never, never, never}}
+	return setting{Factors: [...]float64{factor, factor, factor}, Horizon: shortestHorizon}
 }
 
 // Valve is where calls meet a load: it paces them, and counts them for the
@@ -49,17 +39,6 @@ type Valve struct {
 	traffic traffic
 }
 
-type keyRate struct {
-	last          meter.Time
-	seconds, hits float32
-	tag, calls    uint16
-}
-
-// use is the share of its limit that a key is asking for on this node.
-func (k *keyRate) use(limit *rules.Limit) float64 {
-	return float64(k.hits) / max(float64(k.seconds), 1e-9) / perSecond(limit)
-}
-
 func perSecond(limit *rules.Limit) float64 {
 	return float64(max(limit.Amount, 1)) / limit.Period.Duration().Seconds()
 }
@@ -69,40 +48,43 @@ func perSecond(limit *rules.Limit) float64 {
 type Pace struct {
 	// Amount is the limit in force.
 	Amount uint64
-	// Interval is in nanoseconds.
+	// Interval is in nanoseconds. It is zero for a key that needs no pacing.
 	Interval float64
 	Slack    time.Duration
-	// Sure is the slack that the key will still have if the factor changes.
-	Sure time.Duration
+	// Era changes when keys should start afresh, however far ahead they were.
+	Era uint64
 }
 
-// Pace reports whether an adaptive limit is reduced, and how, for a call of some
-// hits. key is any well-mixed number that stands for the call's count.
-func (v *Valve) Pace(key uint64, limit *rules.Limit, hits uint64) (Pace, bool) {
+// Pace returns how an adaptive limit applies to a call of some hits. key is any
+// well-mixed number that stands for the call's count.
+func (v *Valve) Pace(key uint64, limit *rules.Limit, hits uint64) Pace {
 	s, priority := v.setting.Load(), limit.Adaptive.Priority
 	factor := max(s.Factors[priority], limit.Adaptive.Floor)
 	if factor >= 1 || limit.Amount == 0 {
-		return Pace{}, false
+		return Pace{Amount: limit.Amount}
 	}
+	amount := max(uint64(factor*float64(limit.Amount)+1e-6), 1)
 	interval := 1 / (factor * perSecond(limit))
 	price := interval * float64(max(hits, 1))
-	slack := max(min((lightBurst-1)*price, limit.Period.Duration().Seconds()-price), s.Slack, 0)
-	sure := slack
-	if factor > limit.Adaptive.Floor && s.Slack > 0 {
-		sure = s.Slack
+	slack := max(min((burst-1)*price, limit.Period.Duration().Seconds()-price), leastSlack)
+	era := 2 * uint64(s.Eras[priority])
+	if steered := s.Slack[priority] > 0 && factor > limit.Adaptive.Floor; steered {
 		v.mu.Lock()
-		if k := &v.keys[key%trackedKeys]; k.tag == tagOf(key) && k.calls >= knownAfter && k.use(limit) > s.Heavy[priority] {
-			slack = sure
-		}
+		k := v.keys[key%trackedKeys]
 		v.mu.Unlock()
+		switch heavy := s.Heavy[priority] * perSecond(limit); {
+		case k.likely(knownAfter) <= heavy:
+			return Pace{Amount: amount}
+		case k.belongsTo(key) && k.usual.rate() > heavy:
+			// On a pacer of its own, the key need not first pay back its burst.
+			slack, era = s.Slack[priority], era+1
+		default:
+			// It may be a short burst, or another key's rate.
+			slack = max(min((burst-1)*s.Interval, 1), s.Slack[priority])
+		}
 	}
-	return Pace{
-		Amount:   max(uint64(factor*float64(limit.Amount)+1e-6), 1),
-		Interval: interval * 1e9, Slack: duration(slack), Sure: duration(sure),
-	}, true
+	return Pace{Amount: amount, Interval: interval * 1e9, Slack: duration(slack), Era: era}
 }
-
-func tagOf(key uint64) uint16 { return uint16(key >> 48) }
 
 func duration(seconds float64) time.Duration { return time.Duration(seconds * 1e9) }
 
@@ -112,15 +94,11 @@ func (v *Valve) Use(now meter.Time, key uint64, limit *rules.Limit, hits uint64)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	k := &v.keys[key%trackedKeys]
-	if k.tag != tagOf(key) {
-		k.tag, k.calls = tagOf(key), 0
-	}
 	if hits > 0 {
-		k.seconds = keepOfPast*k.seconds + float32(min(max(now.Sub(k.last), 0), longestGap).Seconds())
-		k.hits = keepOfPast*k.hits + float32(hits)
-		k.last, k.calls = now, min(k.calls+1, knownAfter)
+		k.add(now, key, hits, spans*v.setting.Load().Horizon)
 	}
-	return k.use(limit)
+	// The first calls of an overload must not pass for light clients'.
+	return k.likely(2) / perSecond(limit)
 }
 
 // Offer counts a call that only this load could have refused. limit is its

@@ -93,6 +93,9 @@ func (call *Call) status(now meter.Time, c *check, refused bool) (Status, time.D
 	} else {
 		s.Reset = c.limit.Period.Duration()
 	}
+	if c.amount < c.rule.Amount {
+		s.Paced, s.Remaining = true, min(s.Remaining, c.amount)
+	}
 	return s, wait
 }
 

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"time"
 
-	"extauthz/internal/adaptive"
 	"extauthz/internal/counter"
 	"extauthz/internal/meter"
 )
@@ -23,22 +22,21 @@ const (
 
 func trackingKey(key *counter.Key) uint64 { return binary.LittleEndian.Uint64(key[8:]) }
 
-// planPacer follows the call's last check with one on its pacer, if its limit is reduced.
+// planPacer follows the call's last check with one on its pacer, if its key needs one.
 func (call *Call) planPacer() {
 	base := &call.checks[len(call.checks)-1]
-	pace, reduced := base.valve.Pace(trackingKey(&base.key), base.rule, base.hits)
-	if !reduced {
+	pace := base.valve.Pace(trackingKey(&base.key), base.rule, base.hits)
+	if base.amount = pace.Amount; pace.Interval == 0 {
 		return
 	}
-	base.amount = pace.Amount
 	c := *base
-	c.key, c.limit, c.pace, c.valve = base.key.For(pacerIdentity), pacer, pace, nil
+	c.key, c.limit, c.pace, c.valve = base.key.For(pacerIdentity|pace.Era), pacer, pace, nil
 	c.cost = uint64(min(float64(c.hits)*pace.Interval+0.5, longestPace))
 	c.limit.Burst = uint64(pace.Slack) + max(c.cost, 1)
 	call.checks = append(call.checks, c)
 }
 
-func (c *check) paces() bool { return c.pace != adaptive.Pace{} }
+func (c *check) paces() bool { return c.pace.Interval > 0 }
 
 // describePacer puts a pacer's nanoseconds into hits, and returns the call's wait.
 func (call *Call) describePacer(now meter.Time, c *check, s *Status) time.Duration {
@@ -48,11 +46,8 @@ func (call *Call) describePacer(now meter.Time, c *check, s *Status) time.Durati
 	if ahead >= 0 && !c.over {
 		s.Remaining = min(uint64(ahead/c.pace.Interval)+1, s.Amount)
 	}
-	s.Reset = time.Duration(min(float64(s.Remaining)*c.pace.Interval-ahead, longestPace))
-	if c.over {
-		s.Reset = max(backlog-c.pace.Sure, 1)
-	}
-	if c.over || ahead < 0 {
+	s.Reset = time.Duration(min(max(float64(s.Remaining)*c.pace.Interval-ahead, 1), longestPace))
+	if s.Remaining == 0 {
 		return s.Reset
 	}
 	return 0

@@ -93,7 +93,7 @@ type Status struct {
 	// Over is set when the limit has no room for the call, unless its rule is in
 	// shadow mode.
 	Over bool
-	// Paced is set when what holds the client back is an adaptive reduction.
+	// Paced is set while the limit is reduced.
 	Paced     bool
 	Name      string
 	Amount    uint64
