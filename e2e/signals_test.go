@@ -232,7 +232,6 @@ func TestPushedValueReducesEverywhereAndOutlivesTheLeader(t *testing.T) {
 	var depth atomic.Int64
 	depth.Store(140)
 	rest[0].keepCalling()
-	time.Sleep(2 * time.Second) // The overload comes upon a client that is under way.
 	repeat(t, 250*time.Millisecond, func(ctx context.Context) error {
 		return steer(ctx, rest[1].node, "load/queue/depth", fmt.Sprintln(depth.Load()))
 	})

@@ -60,20 +60,21 @@ func (r *readings) add(next reading) {
 	}
 }
 
-// lag returns the span of admissions that the gauge has followed most closely.
-// Without evidence it is the longest, which cuts most gently.
-func (r *readings) lag(h *history) float64 {
-	best, closest := longestLag, 0.5
+// reflected returns the rate of admissions that the last reading stands for: the
+// mean over whichever span the gauge has followed most closely. Without evidence
+// it is the rate that cuts most gently.
+func (r *readings) reflected(h *history, admitted float64) float64 {
+	rate, closest := max(h.admitRate(r.last.At, longestLag), admitted), 0.6
 	for _, lag := range [...]float64{longestLag, 45, 30, 20, 15, 10, 5, 2} {
 		var fit line
 		for _, past := range r.past {
 			fit.add(h.admitRate(past.At, lag), past.Value)
 		}
 		if c := fit.correlation(); fit.n > 3 && c > closest {
-			best, closest = lag, c
+			rate, closest = h.admitRate(r.last.At, lag), c
 		}
 	}
-	return best
+	return rate
 }
 
 // steerGauge takes the gauge to be in proportion to the calls that it reflects.
@@ -98,12 +99,14 @@ func (l *loop) steerGauge(m *moment, gauge *rules.Gauge, r *readings) {
 		l.Base, l.Trial = 0, trial{}
 	}
 	target := max(gauge.Target, 1.25*l.Base)
+	// Calls that have only just begun would look fewer than they are.
+	flowing := admitted > 0 && m.admittedBy(m.end-1) > m.admittedBy(m.end-longestLag)
 	if l.active() && value > target && l.Trial.futile(m, value, admitted, longestLag, 0.15) {
 		l.Base = value
 		l.release()
-	} else if l.active() && l.Seen != r.last.Stamp || !l.active() && value > target && admitted > 0 {
+	} else if l.active() && l.Seen != r.last.Stamp || !l.active() && value > target && flowing {
 		ratio := min(max(0.95*target/max(value, 1e-300), deepestCut), absurd)
-		want := max(m.admitRate(r.last.At, r.lag(m.history))*ratio, min(ratio, 1)*admitted/2)
+		want := max(r.reflected(m.history, admitted)*ratio, min(ratio, 1)*admitted/2)
 		if l.active() {
 			// Half of the way in 5 s, or in 2 s where there is plenty of room.
 			step := min(r.gap/5, 1) / 2

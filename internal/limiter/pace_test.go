@@ -118,8 +118,8 @@ func TestAFloorOutlastsAnyFactor(t *testing.T) {
 func TestAGaugeCutsANewClientAndLetsGo(t *testing.T) {
 	g := govern(t, "")
 	g.must(g.governor.Push(g.now, "db", "depth", 200))
-	g.offer(25, time.Second)
-	if got := g.offer(25, 2*time.Second); got < 2 || got > 15 {
+	g.offer(25, 2*time.Second)
+	if got := g.offer(25, 2*time.Second); got < 9 || got > 15 {
 		t.Errorf("admitted %v of 25 a second at twice the target", got)
 	}
 	g.expect(adaptive.Reducing, adaptive.Over)

@@ -24,20 +24,17 @@ func main() {
 	}
 
 	var rows [][]chart.Panel
-	fmt.Print("| Scenario | Median (worst) | Runs on the mark |\n|---|---|--:|\n")
+	fmt.Print("| Scenario | Median (worst) |\n|---|---|\n")
 	for _, s := range scenarios() {
 		var runs [][]figure
-		met := 0
 		for seed := range *seeds {
 			r := s.play(seed)
-			if runs = append(runs, r.figures); len(r.misses) == 0 {
-				met++
-			}
+			runs = append(runs, r.figures)
 			if seed == 0 && s.plotted {
 				rows = append(rows, panels(s.title, r))
 			}
 		}
-		fmt.Printf("| %s | %s | %d of %d |\n", s.title, summary(runs), met, *seeds)
+		fmt.Printf("| %s | %s |\n", s.title, summary(runs))
 	}
 	if *plots != "" {
 		if err := draw(*plots, rows); err != nil {
