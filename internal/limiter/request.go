@@ -21,6 +21,8 @@ type Request struct {
 	Descriptors []Descriptor
 	// Hits is the price of the call. Zero means one.
 	Hits uint64
+	// Deadline is when the caller stops waiting for the verdict, or zero.
+	Deadline meter.Time
 }
 
 // Descriptor names something to count.
@@ -47,8 +49,22 @@ type Override struct {
 // Verdict is the answer to a Request.
 type Verdict struct {
 	Refused bool
-	// Statuses has one element for each descriptor, in order.
+	// Forbidden is set when the refusal is a 403.
+	Forbidden bool
+	// Oversized is set on a call that was refused for yielding too many descriptors.
+	Oversized bool
+	// Statuses has one element for each of the request's descriptors, in order.
 	Statuses []Status
+	// Descriptors is what the rules were matched against, once derived and normalised,
+	// and Details has a status for each.
+	Descriptors []Descriptor
+	Details     []Status
+	// Missing lists the inputs that the rules need and the proxy does not send.
+	Missing []string
+	// Delay is how long an admitted call queues before its verdict is given.
+	Delay time.Duration
+	// Lease is printable ASCII that frees the slots that the call took, or is empty.
+	Lease []byte
 	// Tightest is the enforced limit that reply headers describe. Its Kind is
 	// Unmatched when the call met none.
 	Tightest Status
@@ -93,6 +109,8 @@ type Status struct {
 	// Over is set when the limit has no room for the call, unless its rule is in
 	// shadow mode.
 	Over bool
+	// Concurrent is set when Amount is calls in flight, and Period says nothing.
+	Concurrent bool
 	// Paced is set while the limit is reduced.
 	Paced     bool
 	Name      string

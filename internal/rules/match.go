@@ -76,3 +76,26 @@ func ensure[M ~map[string]*V, V any](m *M, key string) *V {
 	}
 	return value
 }
+
+// Child returns the rule that an entry reaches beneath parent, or nil. A nil parent
+// is the top level. An empty value is an absent one.
+func (d *Domain) Child(parent *Rule, entry Entry) *Rule { return d.beneath(parent).match(entry) }
+
+// SourcesBeneath lists, in file order, the sources of the keys of parent's children.
+// A nil parent is the top level. It allocates nothing.
+func (d *Domain) SourcesBeneath(parent *Rule) []*Source {
+	var list []*Source
+	for _, source := range d.sources {
+		if d.beneath(parent)[source.Key] != nil {
+			list = append(list, source)
+		}
+	}
+	return list
+}
+
+func (d *Domain) beneath(parent *Rule) level {
+	if parent == nil {
+		return d.top
+	}
+	return parent.children
+}

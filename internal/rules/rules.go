@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -46,8 +47,12 @@ func (s *Set) Version() string { return s.version }
 type Domain struct {
 	Name string
 
-	top     level
-	secrets secrets
+	top         level
+	secrets     secrets
+	sources     []*Source
+	sourceByKey map[string]*Source
+	costs       []Origin
+	groups      map[Entry]string
 }
 
 // Rule is one node of a domain's tree.
@@ -78,14 +83,25 @@ type Rule struct {
 	children level
 }
 
-// Limit is one limit of a rule.
+// Limit is one limit of a rule. For concurrent, Amount is the slots and Period the lease.
 type Limit struct {
 	meter.Limit
 	Name         string
 	Replaces     []string  // names of the limits that this one cancels within a call
 	ChargeBefore bool      // a descriptor's own hits_addend is a price, not work already done
 	Adaptive     *Adaptive // nil for a limit that never shrinks
+
+	PerMember   bool // members of a group are counted apart
+	CountDenied bool // refused calls are charged too
+	Forbids     bool // a refusal is 403, not 429
+	// MaxDelay is the longest that a leaky bucket makes a call wait.
+	MaxDelay time.Duration
+	// Cost is where a request's cost comes from. Its Part is zero if it is the call's hits.
+	Cost Origin
 }
+
+// Pattern stands for all the values that a Shared rule matches. Siblings never share one.
+func (r *Rule) Pattern() string { return r.Value }
 
 // Path names the rule for people, as in "client > endpoint=/v3/*". Rules of
 // one domain never share a path.
