@@ -9,6 +9,8 @@ package source
 
 import (
 	"errors"
+	"slices"
+	"strings"
 
 	"extauthz/internal/rules"
 )
@@ -43,39 +45,63 @@ const (
 var ErrTooMany = errors.New("too many descriptors")
 
 // Inputs lists, sorted and each once, the inputs that a domain's sources and costs need.
-func Inputs(domain *rules.Domain) []string { return nil }
-
-// Derived is what a raw descriptor yields.
-type Derived struct {
-	// Descriptors has one for each sequence of keys and values that leads to a rule
-	// with a limit, or an unlimited one. An absent source has an empty value.
-	Descriptors [][]rules.Entry
-	// Missing lists the inputs that were needed and not listed. What lies at or
-	// beneath their keys is left out of Descriptors.
-	Missing []string
-	Done    bool
+func Inputs(domain *rules.Domain) []string {
+	var list []string
+	for _, source := range domain.Sources() {
+		list = append(list, inputOf(source.Origin).String())
+		if source.TrustedHops > 0 {
+			list = append(list, forwardedFor.String())
+		}
+	}
+	for _, origin := range domain.Costs() {
+		list = append(list, inputOf(origin).String())
+	}
+	slices.Sort(list)
+	return slices.Compact(list)
 }
 
-// Deriver holds the memory of one call. Its zero value is ready, and it allocates
-// nothing for usual requests once it has been used. What it returns lasts until Reset.
-type Deriver struct{}
+// An input is kept in two pieces, so that finding one allocates nothing.
+type input struct{ kind, name string }
 
-// Reset begins another call.
-func (d *Deriver) Reset() {}
+var forwardedFor = input{Header, "x-forwarded-for"}
 
-// Derive expands a raw descriptor into at most limit others.
-func (d *Deriver) Derive(domain *rules.Domain, raw []rules.Entry, limit int) (Derived, error) {
-	return Derived{}, nil
+var inputKinds = [...]string{
+	rules.FromHeader: Header, rules.FromQuery: Path, rules.FromClaim: Claim, rules.FromPath: Path,
+	rules.FromMethod: Method, rules.FromHost: Host, rules.FromRemoteAddress: Peer, rules.FromPrincipal: Principal,
+	rules.FromResponseHeader: ResponseHeader,
 }
 
-// Normalize returns a descriptor that a proxy built, with the values of the keys
-// that have a source in their normal form. It leaves entries as they are.
-func (d *Deriver) Normalize(domain *rules.Domain, entries []rules.Entry) []rules.Entry {
-	return entries
+func inputOf(origin rules.Origin) input {
+	if origin.Part == rules.FromQuery {
+		return input{kind: Path}
+	}
+	return input{inputKinds[origin.Part], origin.Name}
 }
 
-// Cost returns the number that a raw descriptor has at an origin: the highest if it
-// has several, and zero if it has none. If the input is not listed, it returns its name.
-func (d *Deriver) Cost(raw []rules.Entry, origin rules.Origin) (cost uint64, missing string) {
-	return 0, ""
+func (in input) String() string { return in.kind + in.name }
+
+func (in input) is(text string) bool {
+	name, ok := strings.CutPrefix(text, in.kind)
+	return ok && name == in.name
+}
+
+// listed reports whether the proxy that sent raw sends this input.
+func (in input) listed(raw []rules.Entry) bool {
+	if len(raw) > 0 {
+		for item := range strings.SplitSeq(raw[0].Value, ",") {
+			if in.is(trim(item)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (in input) value(raw []rules.Entry) string {
+	for _, entry := range raw {
+		if in.is(entry.Key) {
+			return entry.Value
+		}
+	}
+	return ""
 }
