@@ -39,8 +39,18 @@ type Valve struct {
 	traffic traffic
 }
 
-func perSecond(limit *rules.Limit) float64 {
-	return float64(max(limit.Amount, 1)) / limit.Period.Duration().Seconds()
+// Call is a call as one adaptive limit sees it.
+type Call struct {
+	// Key is any well-mixed number that stands for the call's count.
+	Key uint64
+	// Limit is the key's full one, overrides applied.
+	Limit meter.Limit
+	*rules.Adaptive
+	Hits uint64
+}
+
+func (c *Call) perSecond() float64 {
+	return float64(max(c.Limit.Amount, 1)) / c.Limit.Period.Duration().Seconds()
 }
 
 // Pace is how a key is held to a reduced limit. A call is admitted unless the key
@@ -55,27 +65,26 @@ type Pace struct {
 	Era uint64
 }
 
-// Pace returns how an adaptive limit applies to a call of some hits. key is any
-// well-mixed number that stands for the call's count.
-func (v *Valve) Pace(key uint64, limit *rules.Limit, hits uint64) Pace {
-	s, priority := v.setting.Load(), limit.Adaptive.Priority
-	factor := max(s.Factors[priority], limit.Adaptive.Floor)
-	if factor >= 1 || limit.Amount == 0 {
-		return Pace{Amount: limit.Amount}
+// Pace returns how an adaptive limit applies to a call.
+func (v *Valve) Pace(c Call) Pace {
+	s, priority := v.setting.Load(), c.Priority
+	factor := max(s.Factors[priority], c.Floor)
+	if factor >= 1 || c.Limit.Amount == 0 {
+		return Pace{Amount: c.Limit.Amount}
 	}
-	amount := max(uint64(factor*float64(limit.Amount)+1e-6), 1)
-	interval := 1 / (factor * perSecond(limit))
-	price := interval * float64(max(hits, 1))
-	slack := max(min((burst-1)*price, limit.Period.Duration().Seconds()-price), leastSlack)
+	amount := max(uint64(factor*float64(c.Limit.Amount)+1e-6), 1)
+	interval := 1 / (factor * c.perSecond())
+	price := interval * float64(max(c.Hits, 1))
+	slack := max(min((burst-1)*price, c.Limit.Period.Duration().Seconds()-price), leastSlack)
 	era := 2 * uint64(s.Eras[priority])
-	if steered := s.Slack[priority] > 0 && factor > limit.Adaptive.Floor; steered {
+	if steered := s.Slack[priority] > 0 && factor > c.Floor; steered {
 		v.mu.Lock()
-		k := v.keys[key%trackedKeys]
+		k := v.keys[c.Key%trackedKeys]
 		v.mu.Unlock()
-		switch heavy := s.Heavy[priority] * perSecond(limit); {
+		switch heavy := s.Heavy[priority] * c.perSecond(); {
 		case k.likely(knownAfter) <= heavy:
 			return Pace{Amount: amount}
-		case k.belongsTo(key) && k.usual.rate() > heavy:
+		case k.belongsTo(c.Key) && k.usual.rate() > heavy:
 			// On a pacer of its own, the key need not first pay back its burst.
 			slack, era = s.Slack[priority], era+1
 		default:
@@ -90,26 +99,26 @@ func duration(seconds float64) time.Duration { return time.Duration(seconds * 1e
 
 // Use notes that a key asks to spend some hits, and returns the share of its limit
 // that it has lately asked for here.
-func (v *Valve) Use(now meter.Time, key uint64, limit *rules.Limit, hits uint64) float64 {
+func (v *Valve) Use(now meter.Time, c Call) float64 {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	k := &v.keys[key%trackedKeys]
-	if hits > 0 {
-		k.add(now, key, hits, spans*v.setting.Load().Horizon)
+	k := &v.keys[c.Key%trackedKeys]
+	if c.Hits > 0 {
+		k.add(now, c.Key, c.Hits, spans*v.setting.Load().Horizon)
 	}
 	// The first calls of an overload must not pass for light clients'.
-	return k.likely(2) / perSecond(limit)
+	return k.likely(2) / c.perSecond()
 }
 
-// Offer counts a call that only this load could have refused. limit is its
-// tightest on the load, and use is what Use returned for that.
-func (v *Valve) Offer(limit *rules.Limit, hits uint64, use float64, admitted bool) {
-	priority := limit.Adaptive.Priority
-	floored := limit.Adaptive.Floor > v.setting.Load().Factors[priority]
+// Offer counts a call that only this load could have refused, under its
+// tightest limit on the load. use is what Use returned for that.
+func (v *Valve) Offer(c Call, use float64, admitted bool) {
+	priority := c.Priority
+	floored := c.Floor > v.setting.Load().Factors[priority]
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	class := &v.traffic[priority]
-	class.offer(use, perSecond(limit)/float64(max(hits, 1)))
+	class.offer(use, c.perSecond()/float64(max(c.Hits, 1)))
 	if admitted {
 		class.Admitted++
 		if floored {

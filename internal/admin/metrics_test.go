@@ -43,7 +43,7 @@ func newSources(t *testing.T, text string) (sources Sources, call func(domain, k
 	l := limiter.New(counter.New(counter.Options{Self: 1, MaxBytes: 8 << 20}), set, limiter.Options{})
 	call = func(domain, key, value string) {
 		c := &limiter.Call{Request: limiter.Request{Domain: domain, Descriptors: []limiter.Descriptor{{Entries: []rules.Entry{{Key: key, Value: value}}}}}}
-		l.Prepare(c)
+		l.Prepare(meter.At(now), c)
 		l.Try(meter.At(now), c, limiter.Basis{Late: true})
 		recorder.Record(now, c)
 	}

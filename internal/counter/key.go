@@ -25,6 +25,7 @@ const (
 	tagText byte = iota
 	tagPattern
 	tagGroup
+	tagOther
 )
 
 // Text appends a domain, a key or a value.
@@ -35,6 +36,12 @@ func (n Name) Pattern(s string) Name { return n.part(tagPattern, s) }
 
 // Group appends a group whose members are counted as one.
 func (n Name) Group(s string) Name { return n.part(tagGroup, s) }
+
+// Key appends the digest of another name.
+func (n Name) Key(k Key) Name { return append(append(n, byte(len(k))<<2|tagOther), k[:]...) }
+
+// Kind appends a number that says what the next part is.
+func (n Name) Kind(kind uint8) Name { return append(n, 1<<2|tagOther, kind) }
 
 func (n Name) part(tag byte, s string) Name {
 	return append(binary.AppendUvarint(n, uint64(len(s))<<2|uint64(tag)), s...)

@@ -106,7 +106,9 @@ func (t *Table) mergeLocked(now meter.Time, s *shard, r *record, confirm bool) {
 	} else {
 		count = t.current(now, s, e)
 	}
-	count.Merge(now, view, r.limit, r.mark, r.cells)
+	if count.Merge(now, view, r.limit, r.mark, r.cells) && r.limit.Algorithm == meter.Concurrent {
+		t.freed.Add(1)
+	}
 	if confirm {
 		count.Confirm(view, r.cells)
 	}

@@ -30,8 +30,8 @@ type Table struct {
 	// dirty has a bit for each shard with keys to announce.
 	dirty [shardCount / 64]atomic.Uint64
 
-	keys, bytes                   atomic.Int64
-	evicted, overflowed, unmerged atomic.Uint64
+	keys, bytes                          atomic.Int64
+	evicted, overflowed, unmerged, freed atomic.Uint64
 
 	sweep     Cursor
 	sweepPace int64
@@ -64,13 +64,15 @@ type Stats struct {
 	Overflowed uint64
 	// Unmerged counts records that found no room.
 	Unmerged uint64
+	// Freed counts the times that a peer told of a released lease.
+	Freed uint64
 }
 
 // Stats returns the table's size and losses.
 func (t *Table) Stats() Stats {
 	return Stats{
 		Keys: t.keys.Load(), Bytes: t.bytes.Load(), MaxBytes: t.options.MaxBytes,
-		Evicted: t.evicted.Load(), Overflowed: t.overflowed.Load(), Unmerged: t.unmerged.Load(),
+		Evicted: t.evicted.Load(), Overflowed: t.overflowed.Load(), Unmerged: t.unmerged.Load(), Freed: t.freed.Load(),
 	}
 }
 

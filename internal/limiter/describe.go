@@ -17,13 +17,13 @@ const (
 // describe fills in the verdict from the counts as the call leaves them.
 func (call *Call) describe(now meter.Time, refused bool) {
 	v := &call.Verdict
-	v.Refused = refused
+	v.Refused, v.Forbidden = refused, refused && call.refusedBy(func(c *check) bool { return c.rule.Forbids && !c.paces() })
 	// The call needs room in every ordinary descriptor, and in one quota.
 	var wait time.Duration
 	quotas, quotaWait := false, forever
 	for rest := call.checks; len(rest) > 0; {
 		at := rest[0].part
-		status, part := &v.Statuses[at], &call.parts[at]
+		status, part := &v.Details[at], &call.parts[at]
 		var partWait time.Duration
 		for ; len(rest) > 0 && rest[0].part == at; rest = rest[1:] {
 			s, checkWait := call.status(now, &rest[0], refused)
@@ -60,7 +60,7 @@ func (call *Call) describe(now meter.Time, refused bool) {
 // status describes one limit, and says how long a refused call must wait for it.
 func (call *Call) status(now meter.Time, c *check, refused bool) (Status, time.Duration) {
 	ref, view, capacity := &call.txn.Refs[c.claim], call.txn.View, c.limit.Capacity()
-	s := Status{Kind: Limited, Over: c.over, Name: c.rule.Name, Amount: c.amount, Period: c.rule.Period, Remaining: c.room.Total}
+	s := Status{Kind: Limited, Over: c.over, Name: c.rule.Name, Amount: c.amount, Period: c.rule.Period, Remaining: c.room.Total, Concurrent: c.leases()}
 	if !c.refund {
 		s.Hits = c.hits
 	}
@@ -68,10 +68,20 @@ func (call *Call) status(now meter.Time, c *check, refused bool) (Status, time.D
 		wait := call.describePacer(now, c, &s)
 		return s, wait
 	}
+	if s.Paced = c.amount < c.limit.Amount; c.queues() {
+		wait := call.describeQueue(now, c, &s)
+		return s, wait
+	}
 	if ref.Changed {
 		s.Remaining = ref.Count.Room(now, view, capacity).Total
 	}
 	var wait time.Duration
+	if c.leases() && c.amount > 0 {
+		if s.Reset = soon; c.over {
+			s.Remaining, wait = 0, soon
+		}
+		return s, wait
+	}
 	if !c.refund {
 		if need := call.claims[c.claim].need(); refused || c.over {
 			var helps bool
@@ -93,8 +103,8 @@ func (call *Call) status(now meter.Time, c *check, refused bool) (Status, time.D
 	} else {
 		s.Reset = c.limit.Period.Duration()
 	}
-	if c.amount < c.rule.Amount {
-		s.Paced, s.Remaining = true, min(s.Remaining, c.amount)
+	if s.Paced {
+		s.Remaining = min(s.Remaining, c.amount)
 	}
 	return s, wait
 }

@@ -8,11 +8,13 @@ package limiter
 
 import (
 	"sync/atomic"
+	"time"
 
 	"extauthz/internal/adaptive"
 	"extauthz/internal/counter"
 	"extauthz/internal/meter"
 	"extauthz/internal/rules"
+	"extauthz/internal/source"
 )
 
 // Options configures a Limiter.
@@ -30,6 +32,8 @@ type Limiter struct {
 	table   *counter.Table
 	options Options
 	policy  atomic.Pointer[policy]
+	lines   lines
+	leases  leaseWatch
 }
 
 // policy is a set of rules, and the valves of its loads if there is a governor.
@@ -66,7 +70,7 @@ type Call struct {
 	Request Request
 	Verdict Verdict
 
-	// parts has one element for each descriptor, and claims one for each of
+	// parts has one element for each of Verdict.Descriptors, and claims one for each of
 	// txn.Refs.
 	parts  []part
 	checks []check
@@ -76,6 +80,22 @@ type Call struct {
 	// adaptive is set if any check has a valve.
 	adaptive bool
 	offers   []offer
+
+	// queues counts the claims on leaky buckets.
+	queues int
+	place  *Place
+	// releases holds the slots that the call gives back, and taken those that it got.
+	releases, taken []slot
+	// side is for changes apart from the decision.
+	side counter.Txn
+
+	// reshaped is set when Verdict.Descriptors is derived, with an element of
+	// origins for each.
+	reshaped          bool
+	derived           []Descriptor
+	origins           []origin
+	deriver           source.Deriver
+	statuses, details []Status
 
 	// overrides holds the limits that the caller supplied.
 	overrides []rules.Limit
@@ -119,6 +139,12 @@ type claim struct {
 	ask bool
 	// pays is set when the price is to be charged.
 	pays bool
+	// denied is what a refused call is charged all the same.
+	denied uint64
+	// delay is the call's wait in a leaky bucket, and spare is set if that is for a
+	// turn that is paid for already.
+	delay time.Duration
+	spare bool
 }
 
 // need is the room that the claim's checks require. A look needs one.

@@ -65,7 +65,8 @@ func override(amount uint64, unit meter.Unit, text string) limiter.Descriptor {
 
 func (l *lone) priced(price uint64, descriptors ...limiter.Descriptor) *limiter.Verdict {
 	l.call.Request = limiter.Request{Domain: "d", Descriptors: descriptors, Hits: price}
-	l.Prepare(&l.call)
+	l.Prepare(meter.At(l.now), &l.call)
+	l.Release(meter.At(l.now), &l.call)
 	if !l.Try(meter.At(l.now), &l.call, limiter.Basis{}).Done() {
 		l.Try(meter.At(l.now), &l.call, limiter.Basis{Late: true})
 	}

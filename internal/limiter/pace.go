@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"time"
 
-	"extauthz/internal/counter"
+	"extauthz/internal/adaptive"
 	"extauthz/internal/meter"
 )
 
@@ -20,12 +20,14 @@ const (
 	longestPace = float64(365 * 24 * time.Hour)
 )
 
-func trackingKey(key *counter.Key) uint64 { return binary.LittleEndian.Uint64(key[8:]) }
+func (c *check) client() adaptive.Call {
+	return adaptive.Call{Key: binary.LittleEndian.Uint64(c.key[8:]), Limit: c.limit, Adaptive: c.rule.Adaptive, Hits: c.hits}
+}
 
 // planPacer follows the call's last check with one on its pacer, if its key needs one.
 func (call *Call) planPacer() {
 	base := &call.checks[len(call.checks)-1]
-	pace := base.valve.Pace(trackingKey(&base.key), base.rule, base.hits)
+	pace := base.valve.Pace(base.client())
 	if base.amount = pace.Amount; pace.Interval == 0 {
 		return
 	}
@@ -56,10 +58,8 @@ func (call *Call) describePacer(now meter.Time, c *check, s *Status) time.Durati
 // offer tells each load of a settled call, unless the call was refused for
 // another reason than that load, and so was no demand on it.
 func (call *Call) offer(now meter.Time, refused bool) {
-	for i := range call.checks {
-		if c := &call.checks[i]; refused && c.over && !c.paces() && !call.parts[c.part].shadow {
-			return
-		}
+	if refused && call.refusedBy(func(c *check) bool { return !c.paces() }) {
+		return
 	}
 	call.offers = call.offers[:0]
 	for i := range call.checks {
@@ -67,7 +67,7 @@ func (call *Call) offer(now meter.Time, refused bool) {
 		if c.valve == nil || c.refund {
 			continue
 		}
-		use := c.valve.Use(now, trackingKey(&c.key), c.rule, c.hits)
+		use := c.valve.Use(now, c.client())
 		// Work reported afterwards belongs to a call that was counted before.
 		if !c.owed || c.hits == 0 {
 			paced := i+1 < len(call.checks) && call.checks[i+1].paces() && call.checks[i+1].over
@@ -76,7 +76,7 @@ func (call *Call) offer(now meter.Time, refused bool) {
 	}
 	for _, o := range call.offers {
 		if o.paced || !refused {
-			o.valve.Offer(o.rule, o.hits, o.use, !o.paced)
+			o.valve.Offer(o.client(), o.use, !o.paced)
 		}
 	}
 }

@@ -39,7 +39,7 @@ descriptors:
 
 func (g *governed) call(value string) limiter.Verdict {
 	call := limiter.Call{Request: limiter.Request{Domain: "d", Descriptors: []limiter.Descriptor{{Entries: []rules.Entry{{Key: "k", Value: value}}}}}}
-	g.limiter.Prepare(&call)
+	g.limiter.Prepare(meter.At(g.now), &call)
 	g.limiter.Try(meter.At(g.now), &call, limiter.Basis{})
 	return call.Verdict
 }

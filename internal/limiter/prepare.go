@@ -9,16 +9,23 @@ import (
 	"extauthz/internal/rules"
 )
 
-// Prepare matches call.Request against the rules. Try must follow.
-func (l *Limiter) Prepare(call *Call) {
-	call.policy, call.adaptive, call.overrides = l.policy.Load(), false, call.overrides[:0]
-	set, v, n := call.policy.rules, &call.Verdict, len(call.Request.Descriptors)
-	*v = Verdict{Rules: set, Domain: set.Domain(call.Request.Domain), Statuses: zeroed(v.Statuses, n), Passed: v.Passed[:0]}
-	call.parts, call.checks = zeroed(call.parts, n), call.checks[:0]
+// Prepare matches call.Request against the rules. Release and Try must follow.
+func (l *Limiter) Prepare(now meter.Time, call *Call) {
+	call.policy, call.adaptive, call.reshaped, call.place = l.policy.Load(), false, false, nil
+	call.checks, call.overrides, call.releases, call.taken = call.checks[:0], call.overrides[:0], call.releases[:0], call.taken[:0]
+	set, v := call.policy.rules, &call.Verdict
+	*v = Verdict{Rules: set, Domain: set.Domain(call.Request.Domain), Passed: v.Passed[:0], Missing: v.Missing[:0], Lease: v.Lease[:0]}
+	call.derive()
+	call.statuses = zeroed(call.statuses, len(call.Request.Descriptors))
+	if v.Statuses, v.Details = call.statuses, call.statuses; call.reshaped {
+		call.details = zeroed(call.details, len(v.Descriptors))
+		v.Details = call.details
+	}
+	call.parts = zeroed(call.parts, len(v.Descriptors))
 	if v.Domain != nil {
 		replaced := call.match()
-		for i := range n {
-			l.plan(call, i, replaced)
+		for i := range v.Descriptors {
+			l.plan(now, call, i, replaced)
 		}
 	}
 	call.gather()
@@ -50,14 +57,14 @@ func (n *names) add(list []string) {
 // match finds each descriptor's rule, and returns the names that they replace.
 func (call *Call) match() (replaced names) {
 	v := &call.Verdict
-	for i := range call.Request.Descriptors {
-		d := &call.Request.Descriptors[i]
+	for i := range v.Descriptors {
+		d := &v.Descriptors[i]
 		if d.overridden() {
 			continue
 		}
 		v.BadOverride = v.BadOverride || d.HasOverride && !d.Override.Period.Valid()
 		if rule := v.Domain.Match(d.Entries); rule != nil {
-			v.Statuses[i].Rule = rule
+			v.Details[i].Rule = rule
 			replaced.add(rule.Replaces)
 			for j := range rule.Limits {
 				replaced.add(rule.Limits[j].Replaces)
@@ -68,8 +75,8 @@ func (call *Call) match() (replaced names) {
 }
 
 // plan adds the checks of one descriptor.
-func (l *Limiter) plan(call *Call, i int, replaced names) {
-	d, status := &call.Request.Descriptors[i], &call.Verdict.Statuses[i]
+func (l *Limiter) plan(now meter.Time, call *Call, i int, replaced names) {
+	d, status := &call.Verdict.Descriptors[i], &call.Verdict.Details[i]
 	rule := status.Rule
 	var limits []rules.Limit
 	switch {
@@ -95,37 +102,68 @@ func (l *Limiter) plan(call *Call, i int, replaced names) {
 	if d.HasHits {
 		cost = d.Hits
 	}
-	digest := call.digest(d.Entries, rule)
+	digest, grouped := call.digest(d.Entries, rule, true)
 	for j := range limits {
-		if limit := &limits[j]; !replaced[limit.Name] {
-			call.checks = append(call.checks, check{
-				key: digest.For(limit.Identity()), limit: limit.Limit, rule: limit, amount: limit.Amount, part: int32(i),
-				hits: cost, cost: cost, refund: d.Refund, owed: d.HasHits && !limit.ChargeBefore,
-			})
-			if limit.Adaptive != nil && call.policy.valves != nil {
-				call.checks[len(call.checks)-1].valve, call.adaptive = call.policy.valves[limit.Adaptive.Load.Index], true
-				call.planPacer()
-			}
+		limit := &limits[j]
+		c := check{key: digest, limit: limit.Limit, rule: limit, part: int32(i), hits: cost, refund: d.Refund, owed: d.HasHits && !limit.ChargeBefore}
+		if replaced[limit.Name] || call.reshaped && call.origins[i].derived && !call.price(&c) {
+			continue
 		}
+		if grouped && limit.PerMember {
+			c.key, _ = call.digest(d.Entries, rule, false)
+		}
+		c.limit.Amount = limit.AmountFor(now, call.Verdict.Domain, d.Entries)
+		call.add(c)
 	}
 }
 
-// digest names what a descriptor counts. rule is nil under an override.
-func (call *Call) digest(entries []rules.Entry, rule *rules.Rule) counter.Key {
+// add completes a check whose key is as yet its descriptor's digest.
+func (call *Call) add(c check) {
+	if cost := c.rule.Cost; cost.Part != 0 {
+		// Calls and tokens are not to be added up.
+		call.name = call.name[:0].Key(c.key).Kind(uint8(cost.Part)).Text(cost.Name)
+		c.key = call.name.Digest()
+	}
+	c.key, c.amount, c.cost = c.key.For(c.limit.Identity()), c.limit.Amount, c.hits
+	switch {
+	case c.leases() && (c.refund || c.owed && c.hits > 0):
+		return
+	case c.leases():
+		c.cost = min(c.hits, 1)
+	case c.queues():
+		c.limit.Burst = meter.Sum(c.limit.Refill(c.rule.MaxDelay), 1)
+	}
+	if c.rule.Adaptive != nil && call.policy.valves != nil {
+		c.valve, call.adaptive = call.policy.valves[c.rule.Adaptive.Load.Index], true
+	}
+	if call.checks = append(call.checks, c); c.valve != nil {
+		call.planPacer()
+	}
+}
+
+func (c *check) leases() bool { return c.limit.Algorithm == meter.Concurrent }
+
+// digest names what a descriptor counts, and reports whether a group stands in it
+// for a member. rule is nil under an override.
+func (call *Call) digest(entries []rules.Entry, rule *rules.Rule, groups bool) (_ counter.Key, grouped bool) {
 	call.path = zeroed(call.path, len(entries))
 	for i := len(entries) - 1; rule != nil; i, rule = i-1, rule.Parent {
 		call.path[i] = rule
 	}
-	name := call.name[:0].Text(call.Verdict.Domain.Name)
+	domain := call.Verdict.Domain
+	name := call.name[:0].Text(domain.Name)
 	for i, entry := range entries {
+		name = name.Text(entry.Key)
 		if level := call.path[i]; level != nil && level.Shared {
-			name = name.Text(entry.Key).Pattern(level.Value)
+			name = name.Pattern(level.Pattern())
+		} else if group := domain.Group(entry); groups && group != "" {
+			name, grouped = name.Group(group), true
 		} else {
-			name = name.Text(entry.Key).Text(entry.Value)
+			name = name.Text(entry.Value)
 		}
 	}
 	call.name = name
-	return name.Digest()
+	return name.Digest(), grouped
 }
 
 // gather makes one claim for each count. Descriptors that meet the same limit
@@ -145,7 +183,7 @@ func (call *Call) gather() {
 		})
 	}
 	call.txn.Reset()
-	call.claims = call.claims[:0]
+	call.claims, call.queues = call.claims[:0], 0
 	var previous *check
 	var sum claim
 	for _, i := range call.order {
@@ -154,12 +192,15 @@ func (call *Call) gather() {
 		if newCount {
 			call.txn.Add(c.key, c.limit)
 			call.claims = append(call.claims, claim{})
+			if c.queues() {
+				call.queues++
+			}
 		}
 		c.claim = int32(len(call.claims) - 1)
 		if newCount || c.limit.Amount != previous.limit.Amount || c.limit.Burst != previous.limit.Burst {
 			sum = claim{}
 			sum.add(c)
-		} else if c.part != previous.part {
+		} else if c.part != previous.part && !c.leases() {
 			sum.add(c)
 		}
 		total := &call.claims[c.claim]

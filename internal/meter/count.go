@@ -134,15 +134,15 @@ func (c *Count) Refund(now Time, view *View, n uint64) {
 }
 
 // Merge takes in a copy of the count from elsewhere, unless that is of another
-// Identity.
-func (c *Count) Merge(now Time, view *View, limit Limit, mark Mark, cells []Cell) {
+// Identity. It reports whether the copy told of a refund.
+func (c *Count) Merge(now Time, view *View, limit Limit, mark Mark, cells []Cell) (refunded bool) {
 	if limit != c.Limit && limit.Identity() != c.Limit.Identity() {
-		return
+		return false
 	}
 	if limit.Algorithm.Drains() {
 		c.mergeMark(now, view, limit, mark, cells)
 	}
-	var spent, refunded bool
+	spent := false
 	for i := range cells {
 		from := &cells[i]
 		if c.gone(now, from) {
@@ -172,6 +172,7 @@ func (c *Count) Merge(now Time, view *View, limit Limit, mark Mark, cells []Cell
 	if spent {
 		c.Apply(now, view, limit)
 	}
+	return refunded
 }
 
 // Confirm records that every peer has accounted for these cells.

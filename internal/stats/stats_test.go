@@ -71,7 +71,7 @@ func descriptor(pairs ...string) (d limiter.Descriptor) {
 
 func (n *node) decide(domain string, descriptors ...limiter.Descriptor) *limiter.Call {
 	call := &limiter.Call{Request: limiter.Request{Domain: domain, Descriptors: descriptors}}
-	n.limiter.Prepare(call)
+	n.limiter.Prepare(meter.At(n.now), call)
 	n.limiter.Try(meter.At(n.now), call, limiter.Basis{Late: true})
 	return call
 }

@@ -54,15 +54,41 @@ func NewNode(l *limiter.Limiter, bus Bus) *Node {
 }
 
 // Decide fills in call.Verdict. It waits for peers no more than 10 ms, or half
-// the time to ctx's deadline.
+// the time to ctx's deadline, and then for the call's turn in any queue.
 func (n *Node) Decide(ctx context.Context, now time.Time, call *limiter.Call) {
-	if n.Begin(now, call) {
-		return
+	deadline, timed := ctx.Deadline()
+	if call.Request.Deadline = 0; timed {
+		call.Request.Deadline = meter.At(now).Add(deadline.Sub(now))
 	}
-	deadline, _ := ctx.Deadline()
-	done := make(chan struct{})
-	n.Wait(now, deadline, call, func() { close(done) })
-	<-done
+	if !n.Begin(now, call) {
+		done := make(chan struct{})
+		n.Wait(now, deadline, call, func() { close(done) })
+		<-done
+	}
+	place := call.Place()
+	if place != nil {
+		awaitTurn(ctx, now, place)
+	}
+	if (place != nil || len(call.Verdict.Lease) > 0) && ctx.Err() != nil {
+		n.Abandon(time.Now(), call)
+	}
+}
+
+// awaitTurn counts from when the call began, so that a step of the clock cannot prolong it.
+func awaitTurn(ctx context.Context, began time.Time, place *limiter.Place) {
+	left := func() time.Duration { return place.Turn().Sub(meter.At(began)) - time.Since(began) }
+	timer := time.NewTimer(left())
+	defer timer.Stop()
+	for {
+		select {
+		case <-place.Moved:
+			timer.Reset(left())
+		case <-timer.C:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // Run gossips and frees expired counts until ctx ends, and then says goodbye.

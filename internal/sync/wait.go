@@ -27,8 +27,29 @@ type waiter struct {
 
 // Begin settles a call if the node can do so alone. If not, call Wait.
 func (p *Protocol) Begin(now time.Time, call *limiter.Call) (settled bool) {
-	p.limiter.Prepare(call)
+	p.limiter.Prepare(meter.At(now), call)
+	if p.limiter.Release(meter.At(now), call) {
+		p.freed(now)
+	}
 	return p.try(now, call, p.basis(now)).Done()
+}
+
+// Abandon takes back what an admitted call holds, when its caller has left.
+func (p *Protocol) Abandon(now time.Time, call *limiter.Call) {
+	if p.limiter.Abandon(meter.At(now), call) {
+		p.freed(now)
+	}
+}
+
+// freed tells those who may be waiting for a slot, here and on other nodes.
+func (p *Protocol) freed(now time.Time) {
+	if p.transport != nil {
+		p.changed(true)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.retry(now, p.basis(now))
+	p.advance(now)
 }
 
 // Wait settles a call that Begin could not, and then runs done, which must not
@@ -68,9 +89,15 @@ func (p *Protocol) try(now time.Time, call *limiter.Call, basis limiter.Basis) l
 // attempt reports whether it settled a waiting call.
 func (p *Protocol) attempt(now time.Time, w *waiter, basis limiter.Basis) bool {
 	progress := p.try(now, w.call, basis)
-	if progress.Done() {
+	switch {
+	case progress.Done():
 		w.done()
-	} else if progress == limiter.Unsure && now.Before(w.askAt) {
+	case progress == limiter.Full:
+		// Asking would only hold up the peer that has a slot to give.
+		w.askAt = w.deadline.Add(roundLimit)
+	case progress == limiter.Held && w.askAt.After(now.Add(holdPause)):
+		w.askAt = now.Add(holdPause)
+	case progress == limiter.Unsure && now.Before(w.askAt):
 		w.askAt = now
 	}
 	return progress.Done()
@@ -91,6 +118,7 @@ func (p *Protocol) retry(now time.Time, basis limiter.Basis) {
 // expire settles the calls that can wait no longer.
 func (p *Protocol) expire(now time.Time) {
 	basis := p.basis(now)
+	basis.Due = true
 	late := basis
 	late.Late = true
 	p.waiters = slices.DeleteFunc(p.waiters, func(w waiter) bool {

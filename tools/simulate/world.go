@@ -192,7 +192,7 @@ func (w *world) send(from *clients, client int) {
 		Entries: []rules.Entry{{Key: from.priority.String(), Value: from.name + strconv.Itoa(client)}},
 	}}}
 	l := w.live(w.turn).limiter
-	l.Prepare(&w.asked)
+	l.Prepare(meter.At(w.clock()), &w.asked)
 	l.Try(meter.At(w.clock()), &w.asked, limiter.Basis{})
 	c := &call{clients: from, sent: w.now, refused: w.asked.Verdict.Refused}
 	if w.calls = append(w.calls, c); c.refused {
