@@ -133,14 +133,16 @@ func (c *serveCmd) assemble(set *rules.Set, log *slog.Logger) (*server, error) {
 	s.governor = s.newGovernor(table.View)
 	s.limiter = limiter.New(table, set, limiter.Options{Shadow: c.Shadow, Quota: c.QuotaMode, Governor: s.governor})
 	s.node = sync.NewNode(s.limiter, peers)
-	doors := rls.Options{Headers: c.Headers, Metadata: c.Metadata, Governor: s.governor, Log: log}
+	doors := rls.Options{
+		Headers: c.Headers, Metadata: c.Metadata, Rules: s.limiter.Rules, AuthzDomain: c.AuthzDomain, Governor: s.governor, Log: log,
+	}
 	if peers != nil {
 		doors.Settled = s.node.Settled
 	}
 	s.doors = rls.New(s, doors)
 
 	sources.Rules, sources.Table, sources.Doors, sources.Ready = s.limiter.Rules, table.Stats, s.doors.Stats, s.ready.Load
-	sources.Governor = s.governor
+	sources.Governor, sources.Leases = s.governor, s.leases
 	sources.Cluster = func() admin.Cluster { return clusterSnapshot(s.node.Stats()) }
 	sources.Decisions = func() stats.Snapshot { return s.recorder.Snapshot(time.Now()) }
 	registry := prometheus.NewRegistry()

@@ -16,10 +16,10 @@ import (
 // followEvery is how soon gRPC health and the log follow the node's state.
 const followEvery = 50 * time.Millisecond
 
-// follow reports the node's readiness and its peers until ctx ends.
+// follow reports the node's readiness, its peers and its leases until ctx ends.
 func (s *server) follow(ctx context.Context) {
 	var before sync.Stats
-	ready := false
+	ready, unreleased := false, false
 	for ticks := time.Tick(followEvery); ; {
 		if now := s.node.Ready(); now != ready {
 			ready = now
@@ -29,6 +29,7 @@ func (s *server) follow(ctx context.Context) {
 		after := s.node.Stats()
 		logClusterChange(s.log, before, after)
 		before = after
+		unreleased = logUnreleased(s.log, unreleased, s.leases().Unreleased)
 		select {
 		case <-ctx.Done():
 			return

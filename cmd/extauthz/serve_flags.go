@@ -22,14 +22,15 @@ const (
 )
 
 type serveCmd struct {
-	Rules     []string        `required:"" placeholder:"PATH" help:"A rule file or directory; repeatable. Watched, and reloaded on SIGHUP."`
-	Headers   rls.HeaderStyle `enum:"x-ratelimit,ratelimit,none" default:"x-ratelimit" help:"Reply headers: ${enum}."`
-	Shadow    bool            `help:"Count and report, but refuse nothing."`
-	QuotaMode bool            `help:"Put every rule in quota mode."`
-	Metadata  bool            `help:"Add the request and its rules' metadata to replies, as dynamic metadata."`
-	MaxMemory byteSize        `placeholder:"SIZE" help:"Bound on the counter table. Default: half the container's limit, else 1GiB."`
+	Rules       []string        `required:"" placeholder:"PATH" help:"A rule file or directory; repeatable. Watched, and reloaded on SIGHUP."`
+	Headers     rls.HeaderStyle `enum:"x-ratelimit,ratelimit,none" default:"x-ratelimit" help:"Reply headers: ${enum}."`
+	Shadow      bool            `help:"Count and report, but refuse nothing."`
+	QuotaMode   bool            `help:"Put every rule in quota mode."`
+	Metadata    bool            `help:"Add the request and its rules' metadata to replies, as dynamic metadata."`
+	AuthzDomain string          `placeholder:"NAME" help:"Domain of ext_authz calls that name none. Default: the one that has sources."`
+	MaxMemory   byteSize        `placeholder:"SIZE" help:"Bound on the counter table. Default: half the container's limit, else 1GiB."`
 
-	GRPC           string `name:"grpc" default:"127.0.0.1:8081" help:"Address, or unix:PATH, of the rate-limit service."`
+	GRPC           string `name:"grpc" default:"127.0.0.1:8081" help:"Address, or unix:PATH, of the rate-limit and ext_authz services."`
 	HTTP           string `name:"http" default:"127.0.0.1:8080" help:"Address of /json, /healthcheck, /livez and /metrics."`
 	Admin          string `default:"127.0.0.1:6070" help:"Address of the admin API, /rlconfig and pprof. Any but loopback needs --admin-token-file."`
 	AdminTokenFile string `placeholder:"FILE" help:"Holds the bearer token that other hosts need for the admin port and /json."`

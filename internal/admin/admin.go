@@ -9,6 +9,7 @@ import (
 
 	"extauthz/internal/bus"
 	"extauthz/internal/counter"
+	"extauthz/internal/limiter"
 	"extauthz/internal/rls"
 	"extauthz/internal/rules"
 	"extauthz/internal/stats"
@@ -24,6 +25,7 @@ type Sources struct {
 	Decisions func() stats.Snapshot
 	Doors     func() rls.Stats
 	Table     func() counter.Stats
+	Leases    func() limiter.LeaseStats
 	Cluster   func() Cluster
 	Governor  Governor
 	// Bus and Reachable are nil for a node that runs alone.

@@ -6,6 +6,7 @@ import (
 
 	"extauthz/internal/bus"
 	"extauthz/internal/counter"
+	"extauthz/internal/limiter"
 	"extauthz/internal/rls"
 )
 
@@ -18,6 +19,7 @@ func Register(registry prometheus.Registerer, sources Sources) {
 		ruleMetrics(sources.Decisions),
 		doorMetrics(sources.Doors),
 		tableMetrics(sources.Table),
+		leaseMetrics(sources.Leases),
 		clusterMetrics(sources.Cluster),
 		loadMetrics(sources.Governor),
 	)
@@ -59,7 +61,7 @@ func doorMetrics(snapshot func() rls.Stats) prometheus.Collector {
 	c.gauge("access_log_streams", "Envoy's access-log streams that are open.", func(s rls.Stats) float64 { return float64(s.LogStreams) })
 	c.counter("access_log_entries_total", "HTTP entries received on them.", func(s rls.Stats) uint64 { return s.LogEntries })
 	c.counter("access_log_malformed_entries_total", "Entries that could not be read.", func(s rls.Stats) uint64 { return s.LogMalformed })
-	latency := c.describe("call_duration_seconds", "Time from a decoded call to its encoded reply.", []string{"door"})
+	latency := c.describe("call_duration_seconds", "Time from a decoded call to its encoded reply, less any time in a queue.", []string{"door"})
 	c.readers = append(c.readers, func(s rls.Stats, out chan<- prometheus.Metric) {
 		for _, door := range s.Doors {
 			buckets := make(map[float64]uint64, len(door.Latency.Buckets))
@@ -81,6 +83,15 @@ func tableMetrics(snapshot func() counter.Stats) prometheus.Collector {
 	c.counter("table_evictions_total", "Live counts dropped to make room.", func(s table) uint64 { return s.Evicted })
 	c.counter("table_overflows_total", "Times that a new key had to use a shared counter.", func(s table) uint64 { return s.Overflowed })
 	c.counter("table_unmerged_records_total", "Peers' records that found no room.", func(s table) uint64 { return s.Unmerged })
+	return c
+}
+
+func leaseMetrics(snapshot func() limiter.LeaseStats) prometheus.Collector {
+	type leases = limiter.LeaseStats
+	c := &collector[leases]{snapshot: snapshot}
+	c.counter("leases_granted_total", "Leases that the node granted.", func(s leases) uint64 { return s.Granted })
+	c.counter("leases_released_total", "Leases that Envoy released at this node.", func(s leases) uint64 { return s.Released })
+	c.gauge("leases_unreleased", "1 while slots are only ever freed by expiry.", func(s leases) float64 { return oneIf(s.Unreleased) })
 	return c
 }
 

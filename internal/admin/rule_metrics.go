@@ -30,6 +30,14 @@ func ruleMetrics(snapshot func() stats.Snapshot) prometheus.Collector {
 				emit(float64(series.Allowed), series.Domain)
 			}
 		})
+	c.family(count, "missing_input_calls_total", "Calls that skipped limits because the proxy does not send an input.", []string{"domain", "input"},
+		func(s stats.Snapshot, emit emit) {
+			for _, series := range s.MissingInputs {
+				emit(float64(series.Allowed), series.Domain, series.Input)
+			}
+		})
+	c.counter("queued_calls_total", "Calls that a leaky bucket delayed.", func(s stats.Snapshot) uint64 { return s.Queued })
+	c.family(count, "queue_delay_seconds_total", "The sum of their delays.", nil, func(s stats.Snapshot, emit emit) { emit(s.DelaySeconds) })
 	c.counter("unmatched_descriptors_total", "Descriptors of known domains that met no limit.", func(s stats.Snapshot) uint64 { return s.Unmatched })
 	c.counter("bad_overrides_total", "Calls whose override was ignored for its unit.", func(s stats.Snapshot) uint64 { return s.BadOverrides })
 	return c

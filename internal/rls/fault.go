@@ -19,6 +19,8 @@ const (
 	noDomain
 	noDescriptors
 	badJSON
+	// noAuthzDomain is the operator's doing, so its calls are allowed.
+	noAuthzDomain
 	faultKinds
 )
 
@@ -34,13 +36,25 @@ func (f fault) String() string {
 		noDomain:           "no_domain",
 		noDescriptors:      "no_descriptors",
 		badJSON:            "bad_json",
+		noAuthzDomain:      "no_authz_domain",
 	}[f]
 }
 
 // isError reports whether the caller gets an error, as from
 // envoyproxy/ratelimit. Envoy lets an error through, so these are only faults
-// that no client of Envoy can cause. The others are refusals.
+// that no client of Envoy can cause. The others get a verdict.
 func (f fault) isError() bool { return f == noDomain || f == noDescriptors || f == badJSON }
+
+func (f fault) outcome() outcome {
+	switch {
+	case f == noFault || f == noAuthzDomain:
+		return allowed
+	case f.isError():
+		return failed
+	default:
+		return refused
+	}
+}
 
 func (f fault) explain() string {
 	switch f {

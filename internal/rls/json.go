@@ -14,7 +14,7 @@ import (
 )
 
 // JSON returns the handler of /json, which takes the rate-limit call as protobuf
-// JSON and answers 200, 429 or 400. Faults are explained in plain text.
+// JSON and answers 200, 429, 403 or 400. Faults are explained in plain text.
 //
 // Calls spend and refund, so those that a browser makes for another site are
 // turned away. Authentication is left to the caller.
@@ -29,7 +29,7 @@ func (s *Server) serveJSON(w http.ResponseWriter, r *http.Request) {
 	response := s.answer(r.Context(), &s.jsonDoor, x, nil)
 	switch {
 	case x.fault == noFault:
-		if err := writeJSON(w, response); err != nil {
+		if err := writeJSON(w, response, httpStatus(&x.call.Verdict)); err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 		}
 	case x.fault == badJSON:
@@ -63,7 +63,7 @@ func (x *exchange) receiveJSON(body io.Reader) error {
 	return nil
 }
 
-func writeJSON(w http.ResponseWriter, message []byte) error {
+func writeJSON(w http.ResponseWriter, message []byte, refusal int) error {
 	var response pb.RateLimitResponse
 	if err := proto.Unmarshal(message, &response); err != nil {
 		return err
@@ -78,7 +78,7 @@ func writeJSON(w http.ResponseWriter, message []byte) error {
 		w.Header().Set(h.GetKey(), h.GetValue())
 	}
 	if response.GetOverallCode() == pb.RateLimitResponse_OVER_LIMIT {
-		w.WriteHeader(http.StatusTooManyRequests)
+		w.WriteHeader(refusal)
 	}
 	_, _ = w.Write(text) // fails only when the caller has left
 	return nil

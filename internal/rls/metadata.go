@@ -1,8 +1,11 @@
 package rls
 
 import (
+	"math"
+	"net/http"
 	"strings"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -16,7 +19,39 @@ const maxMetadataDepth = 24
 
 type object = map[string]*structpb.Value
 
-// appendMetadata appends the dynamic metadata that envoyproxy/ratelimit returns.
+// appendDynamic appends a reply's dynamic metadata, if it has any. With request set
+// it includes the request's.
+func appendDynamic(b []byte, number protowire.Number, call *limiter.Call, request bool) []byte {
+	v := &call.Verdict
+	forbidden := v.Refused && v.Forbidden
+	if len(v.Lease) == 0 && !forbidden && !request {
+		return b
+	}
+	b, start := wire.Begin(b, number)
+	if request {
+		b = appendMetadata(b, call)
+	}
+	var field, value int
+	if len(v.Lease) > 0 {
+		b, field, value = beginField(b, "lease")
+		b = wire.End(wire.End(protowire.AppendBytes(protowire.AppendVarint(b, valueString), v.Lease), value), field)
+	}
+	if forbidden {
+		b, field, value = beginField(b, "status")
+		b = protowire.AppendFixed64(protowire.AppendVarint(b, valueNumber), math.Float64bits(http.StatusForbidden))
+		b = wire.End(wire.End(b, value), field)
+	}
+	return wire.End(b, start)
+}
+
+// beginField starts a field of a Struct, and its Value.
+func beginField(b []byte, key string) (_ []byte, field, value int) {
+	b, field = wire.Begin(b, protowire.Number(structField>>3))
+	b, value = wire.Begin(wire.AppendBytes(b, protowire.Number(entryKey>>3), key), protowire.Number(entryValue>>3))
+	return b, field, value
+}
+
+// appendMetadata appends the fields of the Struct that envoyproxy/ratelimit returns.
 func appendMetadata(b []byte, call *limiter.Call) []byte {
 	descriptors := make([]*structpb.Value, len(call.Request.Descriptors))
 	for i, d := range call.Request.Descriptors {
@@ -38,12 +73,11 @@ func appendMetadata(b []byte, call *limiter.Call) []byte {
 		top["metadata"] = objectValue(merged)
 	}
 
-	b, start := wire.Begin(b, responseMetadata)
 	b, err := proto.MarshalOptions{}.MarshalAppend(b, &structpb.Struct{Fields: top})
 	if err != nil {
 		panic(err) // only invalid UTF-8 fails, and there is none left
 	}
-	return wire.End(b, start)
+	return b
 }
 
 // merge adds to into what it lacks, at every level. It copies, so that a later

@@ -13,27 +13,33 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// rateLimitService is the generated service with another handler. A stream that
-// streams in neither direction is a unary call, whose handler owns its messages.
-func (s *Server) rateLimitService() *grpc.ServiceDesc {
-	service := pb.RateLimitService_ServiceDesc
-	service.Streams = []grpc.StreamDesc{{StreamName: service.Methods[0].MethodName, Handler: s.shouldRateLimit}}
+// unary is a generated service with another handler. A stream that streams in
+// neither direction is a unary call, whose handler owns its messages.
+func unary(service grpc.ServiceDesc, handler grpc.StreamHandler) *grpc.ServiceDesc {
+	service.Streams = []grpc.StreamDesc{{StreamName: service.Methods[0].MethodName, Handler: handler}}
 	service.Methods = nil
 	return &service
 }
 
-func (s *Server) shouldRateLimit(_ any, stream grpc.ServerStream) error {
-	x := s.acquire()
-	defer s.release(x)
-	if err := stream.RecvMsg(x); err != nil {
+func (s *Server) rateLimitService() *grpc.ServiceDesc {
+	return unary(pb.RateLimitService_ServiceDesc, func(_ any, stream grpc.ServerStream) error {
+		x := s.acquire()
+		defer s.release(x)
+		return s.serve(stream, &s.rateLimitDoor, x, x)
+	})
+}
+
+// serve answers one call, which into receives for x.
+func (s *Server) serve(stream grpc.ServerStream, d *door, x *exchange, into receiver) error {
+	if err := stream.RecvMsg(into); err != nil {
 		if status.Code(err) == codes.ResourceExhausted { // past maxReceived, and already answered
 			s.faults[tooLarge].Add(1)
-			s.rateLimitDoor.record(failed, 0)
+			d.record(failed, 0)
 		}
 		return err
 	}
 	r := s.replies.get()
-	r.bytes = s.answer(stream.Context(), &s.rateLimitDoor, x, r.bytes)
+	r.bytes = s.answer(stream.Context(), d, x, r.bytes)
 	if x.fault.isError() {
 		return status.Error(codes.Unknown, x.fault.explain())
 	}
@@ -54,30 +60,31 @@ func (s *Server) release(x *exchange) {
 	}
 }
 
-// answer decides and counts a received call, and appends its RateLimitResponse
-// to b. The caller sends an error in its place if x.fault is one.
+// answer decides and counts a received call, and appends the door's response to b.
+// The caller sends an error in its place if x.fault is one.
 func (s *Server) answer(ctx context.Context, d *door, x *exchange, b []byte) []byte {
-	now := time.Now()
+	now, authz := time.Now(), d == &s.authzDoor
 	if x.fault == noFault {
-		b = s.decide(ctx, now, x, b)
+		b = s.decide(ctx, now, authz, x, b)
 	}
-	o := allowed
-	if x.fault != noFault || x.call.Verdict.Refused {
-		o = refused
+	o, latency := x.fault.outcome(), time.Since(now)
+	if x.fault == noFault {
+		if x.call.Verdict.Refused {
+			o = refused
+		}
+		d.record(o, max(latency-x.call.Verdict.Delay, 0))
+		return b
 	}
-	if x.fault != noFault {
-		s.faults[x.fault].Add(1)
-		b = appendFault(b, x.fault)
+	s.faults[x.fault].Add(1)
+	d.record(o, latency)
+	if authz {
+		return appendCheckFault(b, x.fault)
 	}
-	if x.fault.isError() {
-		o = failed
-	}
-	d.record(o, time.Since(now))
-	return b
+	return appendFault(b, x.fault)
 }
 
 // decide appends the limiter's verdict, or sets x.fault and appends nothing.
-func (s *Server) decide(ctx context.Context, now time.Time, x *exchange, b []byte) (response []byte) {
+func (s *Server) decide(ctx context.Context, now time.Time, authz bool, x *exchange, b []byte) (response []byte) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			x.fault, response = panicked, b
@@ -89,17 +96,24 @@ func (s *Server) decide(ctx context.Context, now time.Time, x *exchange, b []byt
 		}
 	}()
 	switch {
+	case authz:
+		x.fault = s.readCheck(x)
 	case x.call.Request.Domain == "":
 		x.fault = noDomain
-		return b
 	case len(x.call.Request.Descriptors) == 0:
 		x.fault = noDescriptors
+	}
+	if x.fault != noFault {
 		return b
 	}
 	s.decider.Decide(ctx, now, &x.call)
-	response = appendVerdict(b, &x.call.Verdict, s.options.Headers)
-	if s.options.Metadata {
-		response = appendMetadata(response, &x.call)
+	switch v := &x.call.Verdict; {
+	case v.Oversized && v.Refused:
+		x.fault = tooManyDescriptors
+		return b
+	case authz:
+		return appendCheck(b, &x.call, &s.options)
+	default:
+		return appendDynamic(appendVerdict(b, v, s.options.Headers), responseMetadata, &x.call, s.options.Metadata)
 	}
-	return response
 }

@@ -37,17 +37,24 @@ type exchange struct {
 	// message holds the request's strings, and entries its descriptors' entries.
 	message []byte
 	entries []rules.Entry
+	// values holds the headers and claims of a CheckRequest, by their place in its plan.
+	values [][]byte
 }
 
 func (x *exchange) receive(data mem.BufferSlice) {
+	if x.fault = x.load(data); x.fault == noFault {
+		x.fault = x.decode()
+	}
+}
+
+func (x *exchange) load(data mem.BufferSlice) fault {
 	size := data.Len()
 	if size > limiter.MaxCallBytes {
-		x.fault = tooLarge
-		return
+		return tooLarge
 	}
 	x.message = slices.Grow(x.message[:0], size)[:size]
 	data.CopyTo(x.message)
-	x.fault = x.decode()
+	return noFault
 }
 
 func (x *exchange) decode() fault {

@@ -7,6 +7,8 @@ import (
 	"time"
 	"unicode"
 
+	"google.golang.org/protobuf/encoding/protowire"
+
 	"extauthz/internal/limiter"
 	"extauthz/internal/meter"
 	"extauthz/internal/wire"
@@ -44,7 +46,7 @@ func appendVerdict(b []byte, v *limiter.Verdict, style HeaderStyle) []byte {
 	}
 	var room [maxHeaders]header
 	for _, h := range style.headers(room[:0], v) {
-		b = appendHeader(b, h)
+		b = appendHeader(b, responseHeader, h)
 	}
 	return b
 }
@@ -70,7 +72,10 @@ func appendStatus(b []byte, s *limiter.Status) []byte {
 }
 
 func appendLimit(b []byte, s *limiter.Status) []byte {
-	period := plainest(s.Period)
+	var period meter.Period
+	if !s.Concurrent {
+		period = plainest(s.Period)
+	}
 	b, start := wire.Begin(b, statusLimit)
 	b = wire.AppendUint(b, limitAmount, clamp(s.Amount))
 	b = wire.AppendUint(b, limitUnit, uint64(period.Unit))
@@ -83,8 +88,8 @@ func appendLimit(b []byte, s *limiter.Status) []byte {
 	return wire.End(b, start)
 }
 
-func appendHeader(b []byte, h header) []byte {
-	b, start := wire.Begin(b, responseHeader)
+func appendHeader(b []byte, number protowire.Number, h header) []byte {
+	b, start := wire.Begin(b, number)
 	b, value := wire.Begin(wire.AppendBytes(b, headerName, h.name), headerValue)
 	return wire.End(wire.End(strconv.AppendUint(b, h.value, 10), value), start)
 }

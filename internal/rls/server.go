@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health"
@@ -26,6 +27,7 @@ import (
 
 	"extauthz/internal/adaptive"
 	"extauthz/internal/limiter"
+	"extauthz/internal/rules"
 )
 
 // Decider fills in a call's verdict. The call is reused, and the request's
@@ -40,6 +42,11 @@ type Options struct {
 	// Metadata adds the request, and its passed rules' metadata, to each reply as
 	// dynamic metadata.
 	Metadata bool
+	// Rules returns the rules in force, from which ext_authz learns what to read.
+	Rules func() *rules.Set
+	// AuthzDomain is for ext_authz calls that name no domain. If it is empty they
+	// get the one domain that has sources.
+	AuthzDomain string
 	// TLS is nil for plaintext.
 	TLS *tls.Config
 	// Settled returns a channel that closes when the node's round with its peers
@@ -51,7 +58,7 @@ type Options struct {
 	Log *slog.Logger
 }
 
-// Server serves the rate-limit and access-log services, gRPC health and reflection.
+// Server serves the rate-limit, ext_authz and access-log services, gRPC health and reflection.
 type Server struct {
 	decider Decider
 	options Options
@@ -62,8 +69,11 @@ type Server struct {
 	exchanges sync.Pool
 	replies   replyPool
 
-	rateLimitDoor, jsonDoor door
-	faults                  [faultKinds]atomic.Uint64
+	rateLimitDoor, jsonDoor, authzDoor door
+	faults                             [faultKinds]atomic.Uint64
+
+	authzPlans   atomic.Pointer[authzPlans]
+	warnOfDomain rate.Sometimes
 
 	logs    logDoor
 	endLogs func()
@@ -74,6 +84,7 @@ func New(decider Decider, options Options) *Server {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	s := &Server{decider: decider, options: options, health: health.NewServer()}
 	s.grpc = sync.OnceValue(s.newGRPC)
+	s.warnOfDomain.Interval = 10 * time.Second
 	closing := make(chan struct{})
 	s.logs.open, s.logs.closing = sinksOf(options.Governor), closing
 	s.endLogs = sync.OnceFunc(func() { close(closing) })
@@ -88,6 +99,7 @@ func (s *Server) newGRPC() *grpc.Server {
 	}
 	server := grpc.NewServer(options...)
 	server.RegisterService(s.rateLimitService(), nil)
+	server.RegisterService(s.authzService(), nil)
 	server.RegisterService(s.logs.service(), nil)
 	healthpb.RegisterHealthServer(server, s.health)
 	reflection.Register(server)

@@ -18,11 +18,12 @@ type Stats struct {
 
 // DoorStats counts one door's calls.
 type DoorStats struct {
-	// Door is "ratelimit" or "json".
+	// Door is "ratelimit", "json" or "authz".
 	Door string
 	// Refused includes calls refused for a fault. Failed ones got an error.
 	Allowed, Refused, Failed uint64
-	// Latency runs from a decoded call to its encoded reply, waiting included.
+	// Latency runs from a decoded call to its encoded reply. It includes waits for
+	// peers, and not the time in a leaky bucket's queue.
 	Latency Histogram
 }
 
@@ -91,7 +92,7 @@ func (d *door) snapshot(name string) DoorStats {
 // Stats returns a snapshot.
 func (s *Server) Stats() Stats {
 	stats := Stats{
-		Doors:  []DoorStats{s.rateLimitDoor.snapshot("ratelimit"), s.jsonDoor.snapshot("json")},
+		Doors:  []DoorStats{s.rateLimitDoor.snapshot("ratelimit"), s.jsonDoor.snapshot("json"), s.authzDoor.snapshot("authz")},
 		Faults: map[string]uint64{},
 
 		LogStreams:   uint64(s.logs.streams.Load()),

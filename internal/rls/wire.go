@@ -43,8 +43,27 @@ func (f *fields) next() bool {
 
 // text returns the field as a string that shares the message's memory, and may
 // be invalid UTF-8.
-func (f *fields) text() string {
-	return unsafe.String(unsafe.SliceData(f.bytes), len(f.bytes))
+func (f *fields) text() string { return text(f.bytes) }
+
+func text(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// bytesOf undoes text.
+func bytesOf(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
+
+// find returns the field at a path of tags, or nil. It does not move on, but takes
+// on any fault that it meets.
+func (f *fields) find(path ...tag) []byte {
+	found := f.rest
+	for _, wanted := range path {
+		level := fields{rest: found}
+		for found = nil; level.next(); {
+			if level.tag == wanted {
+				found = level.bytes
+			}
+		}
+		f.malformed = f.malformed || level.malformed
+	}
+	return found
 }
 
 // enter returns the fields of the message that the field holds. Pass them to leave.
@@ -66,8 +85,8 @@ func (f *fields) unwrap(value uint64) uint64 {
 	return value
 }
 
-// appendWrapped appends a message whose field 1 is v: a wrapped integer, or a
-// Duration of whole seconds.
+// appendWrapped appends a message whose field 1 is v: a wrapped integer, a status,
+// or a Duration of whole seconds.
 func appendWrapped(b []byte, number protowire.Number, v uint64) []byte {
 	b, start := wire.Begin(b, number)
 	return wire.End(wire.AppendUint(b, 1, v), start)

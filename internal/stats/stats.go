@@ -21,16 +21,14 @@ const (
 	MaxDescriptors    = 2000
 	MaxOverrides      = 100
 	MaxUnknownDomains = 100
+	MaxMissingInputs  = 100
 )
 
 // Overflow stands in for the labels of whatever found no room.
 const Overflow = "(overflow)"
 
-// warnEvery is the least time between warnings of unknown domains.
-const warnEvery = 10 * time.Second
-
 // Labels name a series. Each is short, printable UTF-8, and empty where it does not apply.
-type Labels struct{ Domain, Rule, Descriptor string }
+type Labels struct{ Domain, Rule, Descriptor, Input string }
 
 // Counts counts descriptors by what their own limits said, whatever became of the call.
 type Counts struct {
@@ -59,6 +57,11 @@ type Snapshot struct {
 	Descriptors []Series
 	// UnknownDomains counts calls, as Allowed.
 	UnknownDomains []Series
+	// MissingInputs counts, as Allowed, the calls whose proxy does not send an input.
+	MissingInputs []Series
+	// Queued counts the calls that a leaky bucket delayed, by DelaySeconds in all.
+	Queued       uint64
+	DelaySeconds float64
 	// Unmatched counts the descriptors of known domains that met no limit.
 	Unmatched uint64
 	// BadOverrides counts the calls with an override that was ignored.
@@ -69,10 +72,12 @@ type Snapshot struct {
 type Recorder struct {
 	log *slog.Logger
 
-	rules                           ruleTable
-	descriptors, overrides, unknown pool
-	unmatched, badOverrides         atomic.Uint64
-	nextWarning                     atomic.Int64 // Unix nanoseconds
+	rules                                    ruleTable
+	descriptors, overrides, unknown, missing pool
+	unmatched, badOverrides                  atomic.Uint64
+	// In nanoseconds, the delays of a full queue would wrap round within months.
+	queued, delayMicros              atomic.Uint64
+	unknownWarnings, missingWarnings throttle
 }
 
 // New returns a Recorder for calls that set decides.
@@ -82,6 +87,7 @@ func New(set *rules.Set, log *slog.Logger) *Recorder {
 	r.descriptors.init(MaxDescriptors, Labels{Descriptor: Overflow})
 	r.overrides.init(MaxOverrides, Labels{Rule: overridePrefix + Overflow})
 	r.unknown.init(MaxUnknownDomains, Labels{Domain: Overflow})
+	r.missing.init(MaxMissingInputs, Labels{Domain: Overflow, Input: Overflow})
 	r.SetRules(set)
 	return r
 }
@@ -110,8 +116,15 @@ func (r *Recorder) Record(now time.Time, call *limiter.Call) {
 	if v.BadOverride {
 		r.badOverrides.Add(1)
 	}
-	for i := range v.Statuses {
-		status, entries := &v.Statuses[i], call.Request.Descriptors[i].Entries
+	if len(v.Missing) > 0 {
+		r.recordMissing(now, v.Domain.Name, v.Missing)
+	}
+	if v.Delay > 0 && !v.Refused {
+		r.queued.Add(1)
+		r.delayMicros.Add(uint64(v.Delay.Round(time.Microsecond).Microseconds()))
+	}
+	for i := range v.Details {
+		status, entries := &v.Details[i], v.Descriptors[i].Entries
 		switch {
 		case status.Kind == limiter.Unmatched:
 			r.unmatched.Add(1)
@@ -127,19 +140,6 @@ func (r *Recorder) Record(now time.Time, call *limiter.Call) {
 	}
 }
 
-func (r *Recorder) recordUnknown(now time.Time, domain string) {
-	r.unknown.find(r.unknown.hash(0, domain), func() *series {
-		return &series{labels: Labels{Domain: label(domain)}}
-	}).allowed.Add(1)
-
-	next, at := r.nextWarning.Load(), now.UnixNano()
-	// A warning due much later means that the clock has stepped back.
-	due := at >= next || next-at > int64(2*warnEvery)
-	if due && r.nextWarning.CompareAndSwap(next, at+int64(warnEvery)) {
-		r.log.Warn("no rules for domain " + quoted(domain) + ": its calls are not limited")
-	}
-}
-
 // Snapshot returns the counts. It also drops the series named by callers that
 // it has seen unchanged for an hour, which makes room for others.
 func (r *Recorder) Snapshot(now time.Time) Snapshot {
@@ -147,6 +147,9 @@ func (r *Recorder) Snapshot(now time.Time) Snapshot {
 		Rules:          append(r.rules.snapshot(), r.overrides.snapshot(now)...),
 		Descriptors:    r.descriptors.snapshot(now),
 		UnknownDomains: r.unknown.snapshot(now),
+		MissingInputs:  r.missing.snapshot(now),
+		Queued:         r.queued.Load(),
+		DelaySeconds:   float64(r.delayMicros.Load()) / 1e6,
 		Unmatched:      r.unmatched.Load(),
 		BadOverrides:   r.badOverrides.Load(),
 	}
