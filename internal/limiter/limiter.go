@@ -86,6 +86,8 @@ type Call struct {
 	place  *Place
 	// releases holds the slots that the call gives back, and taken those that it got.
 	releases, taken []slot
+	// wasFull is set once the call has had to wait for a slot.
+	wasFull bool
 	// side is for changes apart from the decision.
 	side counter.Txn
 

@@ -11,7 +11,7 @@ import (
 
 // Prepare matches call.Request against the rules. Release and Try must follow.
 func (l *Limiter) Prepare(now meter.Time, call *Call) {
-	call.policy, call.adaptive, call.reshaped, call.place = l.policy.Load(), false, false, nil
+	call.policy, call.adaptive, call.reshaped, call.wasFull, call.place = l.policy.Load(), false, false, false, nil
 	call.checks, call.overrides, call.releases, call.taken = call.checks[:0], call.overrides[:0], call.releases[:0], call.taken[:0]
 	set, v := call.policy.rules, &call.Verdict
 	*v = Verdict{Rules: set, Domain: set.Domain(call.Request.Domain), Passed: v.Passed[:0], Missing: v.Missing[:0], Lease: v.Lease[:0]}

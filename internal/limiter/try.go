@@ -64,6 +64,7 @@ func (l *Limiter) Try(now meter.Time, call *Call, basis Basis) Progress {
 
 	refused := l.weigh(now, call, basis)
 	if refused && !basis.Due && !basis.Late && !l.options.Shadow && !call.refusedBy(func(c *check) bool { return !c.leases() || c.amount == 0 }) {
+		call.wasFull = true
 		return Full
 	}
 	if doubt := call.doubt(refused, basis); !basis.Late && !doubt.Done() {
@@ -115,6 +116,9 @@ func (l *Limiter) weigh(now meter.Time, call *Call, basis Basis) (refused bool) 
 		case c.paces():
 			// A pacer is paid afterwards, and promises too little to refuse on a guess.
 			c.over = !c.refund && c.room.Total < max(c.cost, 1)
+		case c.leases() && call.wasFull && basis.Due && !part.shadow:
+			// A slot that came too late to ask about may be going to a peer's call.
+			c.over = ref.Held || c.room.Share < need
 		case late:
 			c.over = !c.refund && c.room.Late < need
 		default:

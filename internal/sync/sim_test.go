@@ -234,6 +234,8 @@ func (a alarms) announceAfter(d time.Duration) {
 type call struct {
 	limiter.Call
 	sent, settled time.Time
+	// then, if set, runs just after the call is settled.
+	then func()
 }
 
 func (c *call) admitted() bool { return !c.settled.IsZero() && !c.Verdict.Refused }
@@ -255,7 +257,9 @@ func (n *node) send(d time.Duration, c *call) *call {
 		c.sent = w.now
 		done := func() {
 			c.settled = w.now
-			w.decided = append(w.decided, c)
+			if w.decided = append(w.decided, c); c.then != nil {
+				w.after(0, c.then)
+			}
 		}
 		if n.Begin(n.clock(), &c.Call) {
 			done()
