@@ -19,9 +19,10 @@ const (
 )
 
 type commands struct {
-	Serve   serveCmd   `cmd:"" help:"Run a node."`
-	Check   checkCmd   `cmd:"" help:"Validate rule files."`
-	Version versionCmd `cmd:"" help:"Print the version and commit."`
+	Serve    serveCmd    `cmd:"" help:"Run a node."`
+	Check    checkCmd    `cmd:"" help:"Validate rule files."`
+	Generate generateCmd `cmd:"" help:"Print the proxy configuration that rules need."`
+	Version  versionCmd  `cmd:"" help:"Print the version and commit."`
 }
 
 // An environment is what a command may use of its process.
