@@ -51,6 +51,12 @@ var (
 	mostInSpan = judge{"most in any window (on time)", func(l limit, nodes int, runs []outcome) cell {
 		return exactUnlessLate(l, nodes, runs, func(o outcome) int { return busiestSpan(o.admitted, l.window) })
 	}}
+	mostInFlight = judge{"most in flight (on time)", func(l limit, nodes int, runs []outcome) cell {
+		return exactUnlessLate(l, nodes, runs, func(o outcome) int { return o.mostHeld })
+	}}
+	evenlySpaced = judge{"admitted (on time), gap between replies", func(l limit, nodes int, runs []outcome) cell {
+		return both(exact.decide(l, nodes, runs), spacing(l.gap(), runs))
+	}}
 	noneRefused = judge{"refused", func(_ limit, _ int, runs []outcome) cell {
 		return between(0, 0, runs, func(o outcome) int { return o.refused })
 	}}
@@ -110,9 +116,36 @@ func answered(within time.Duration) judge {
 func keepsToShare(within time.Duration) judge {
 	return judge{"admitted, p99", func(l limit, nodes int, runs []outcome) cell {
 		share := between(l.amount/nodes, (l.amount+nodes-1)/nodes, runs, admitted)
-		speed := answered(within).decide(l, nodes, runs)
-		return cell{text: share.text + ", " + speed.text, miss: errors.Join(share.miss, speed.miss)}
+		return both(share, answered(within).decide(l, nodes, runs))
 	}}
+}
+
+func both(a, b cell) cell {
+	return cell{text: a.text + ", " + b.text, miss: errors.Join(a.miss, b.miss)}
+}
+
+// spacing wants each gap between admissions within a quarter of the even one, in
+// the runs that had no late decision.
+func spacing(even time.Duration, runs []outcome) cell {
+	var gaps []time.Duration
+	for _, run := range runs {
+		if run.late > 0 {
+			continue
+		}
+		calls := slices.SortedFunc(slices.Values(run.admitted), func(a, b interval) int { return a.received.Compare(b.received) })
+		for i := 1; i < len(calls); i++ {
+			gaps = append(gaps, calls[i].received.Sub(calls[i-1].received))
+		}
+	}
+	if len(gaps) == 0 {
+		return cell{text: "none", miss: errors.New("no gap to measure")}
+	}
+	least, most := slices.Min(gaps), slices.Max(gaps)
+	c := cell{text: fmt.Sprintf("%.0f–%.0f ms", least.Seconds()*1000, most.Seconds()*1000)}
+	if max(even-least, most-even) > even/4 {
+		c.miss = fmt.Errorf("gaps of %s to %s, want within a quarter of %s", least, most, even)
+	}
+	return c
 }
 
 // between shows the range of a count over the runs, and wants it inside bounds.

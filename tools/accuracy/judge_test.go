@@ -30,6 +30,8 @@ func TestMarks(t *testing.T) {
 		{"a refusal", noneRefused, []outcome{{}, {refused: 1}}, "**0–1 MISS**"},
 		{"a failed call", noneRefused, []outcome{{failed: 1, err: errors.New("reset")}}, "**0 MISS**"},
 		{"slow", keepsToShare(envoyTimeout), slow, "**34, 25.0 ms MISS**"},
+		{"every slot in use", mostInFlight, []outcome{{mostHeld: 100}}, "100 (1)"},
+		{"a slot too many", mostInFlight, []outcome{{mostHeld: 101}}, "**101 (1) MISS**"},
 		{"past its share", keepsToShare(envoyTimeout), runsOf(1, 35, 1), "**35, 0.0 ms MISS**"},
 	} {
 		s := scenario{limit: sliding(100, time.Second), judge: tc.judge}
@@ -45,5 +47,22 @@ func TestBusiestSpanCrossesWindowEdges(t *testing.T) {
 	calls := []interval{call(0, 1), call(990, 991), call(1010, 1011), call(1900, 1901), call(1980, 2020)}
 	if got := busiestSpan(calls, time.Second); got != 3 {
 		t.Errorf("got %d, want 3", got)
+	}
+}
+
+func TestSpacing(t *testing.T) {
+	for want, replies := range map[string][]int64{
+		"90–110 ms":           {200, 0, 110},
+		"**0–100 ms MISS**":   {0, 100, 100},
+		"**100–130 ms MISS**": {0, 100, 230},
+		"**none MISS**":       {0},
+	} {
+		var run outcome
+		for _, at := range replies {
+			run.admitted = append(run.admitted, interval{received: time.UnixMilli(at)})
+		}
+		if got := spacing(100*time.Millisecond, []outcome{run}).String(); got != want {
+			t.Errorf("replies at %v ms: got %q, want %q", replies, got, want)
+		}
 	}
 }

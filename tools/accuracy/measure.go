@@ -29,7 +29,7 @@ func measure(ctx context.Context, o options, s setup) (column []cell, err error)
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, r.Close()) }()
-	rules, err := r.WriteFile("rules.yaml", rulesFor(o.scenarios))
+	rules, err := r.WriteFile("rules.yaml", rulesFor(o.scenarios, o.runs))
 	if err != nil {
 		return nil, err
 	}

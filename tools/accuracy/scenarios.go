@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strings"
 	"time"
 )
 
@@ -22,25 +21,6 @@ type scenario struct {
 }
 
 func (s scenario) String() string { return s.name }
-
-type limit struct {
-	amount    int
-	window    time.Duration
-	algorithm string
-}
-
-func sliding(amount int, window time.Duration) limit {
-	return limit{amount: amount, window: window, algorithm: "sliding_window"}
-}
-
-// bucket holds amount, and refills in window.
-func bucket(amount int, window time.Duration) limit {
-	return limit{amount: amount, window: window, algorithm: "token_bucket"}
-}
-
-func (l limit) String() string { return fmt.Sprintf("%d / %g s", l.amount, l.window.Seconds()) }
-
-func (l limit) perSecond() float64 { return float64(l.amount) / l.window.Seconds() }
 
 func scenarios() []scenario {
 	const second, minute = time.Second, time.Minute
@@ -87,6 +67,39 @@ func scenarios() []scenario {
 			traffic: paced(10, 4*second, evenly), judge: withinTwoPercent(1 + 4), together: true,
 		},
 		{
+			name: "fixed-burst", promises: "2, 3", title: "Fixed window, tenfold burst", limit: fixed(100, 24*time.Hour),
+			traffic: burst(evenly), judge: exact,
+		},
+		{
+			// From the middle of a window it touches four, where a sliding one would admit three.
+			name: "fixed-overload", promises: "2, 3", title: "Fixed window, steady tenfold over 4 windows", limit: fixed(100, second),
+			traffic: inTurn(untilMidWindow, paced(10, 3*second, evenly)), judge: withinTwoPercent(4), together: true,
+		},
+		{
+			name: "leaky-burst", promises: "2, 3", title: "Leaky bucket of 10 places, tenfold burst", limit: queue(10, second),
+			traffic: burst(evenly), judge: evenlySpaced,
+		},
+		{
+			name: "leaky-overload", promises: "2, 3", title: "Leaky bucket of 100 places, steady tenfold for 3 s", limit: queue(100, second),
+			traffic: paced(10, 3*second, evenly), judge: withinTwoPercent(1 + 3), together: true,
+		},
+		{
+			name: "concurrent-crowd", promises: "2", title: "40 callers, 25 calls each", limit: concurrent(4),
+			traffic: callers(tenfold, 25), judge: mostInFlight,
+		},
+		{
+			name: "concurrent-enough", promises: "3", title: "4 callers, 100 calls each", limit: concurrent(4),
+			traffic: callers(1, 100), judge: noneRefused,
+		},
+		{
+			name: "count-denied", promises: "2", title: "`count_denied`, steady tenfold, 3 windows", limit: sliding(100, second).countingDenied(),
+			traffic: paced(10, 3*second, evenly), judge: withinTwoPercent(1), together: true,
+		},
+		{
+			name: "group", promises: "2, 3", title: "Group of 10, tenfold burst", limit: sliding(100, minute).sharedBy(10),
+			traffic: burst(evenly), judge: exact,
+		},
+		{
 			name: "many-keys", promises: "2, 3", title: "Tenfold burst on 500 keys", limit: sliding(5, minute),
 			traffic: burstOnKeys(500), judge: withinTwoPercent(500),
 		},
@@ -108,17 +121,4 @@ func scenarios() []scenario {
 			together: true,
 		},
 	}...)
-}
-
-const domain = "accuracy"
-
-// rulesFor gives each scenario a rule on its name.
-func rulesFor(list []scenario) string {
-	var b strings.Builder
-	fmt.Fprintf(&b, "domain: %s\ndescriptors:\n", domain)
-	for _, s := range list {
-		fmt.Fprintf(&b, "  - key: %s\n    rate_limit: {unit: second, unit_multiplier: %d, requests_per_unit: %d, algorithm: %s}\n",
-			s.name, s.limit.window/time.Second, s.limit.amount, s.limit.algorithm)
-	}
-	return b.String()
 }

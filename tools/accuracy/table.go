@@ -36,7 +36,8 @@ func table(o options, columns [][]cell) string {
 Ranges over %d runs on fresh keys, with the client and all servers on %d cores (%s/%s).
 "On time" counts the runs without a late decision. A failed call makes any cell a MISS.
 A burst %s; staggered, each node's part starts %s after the last.
+A caller keeps its slot for %s, and calls again without waiting for the answer to its release.
 With embedded NATS, freezing it suspends all nodes but the one called. † The runs are simultaneous.
-`, o.runs, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, bursts, stagger)
+`, o.runs, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, bursts, stagger, callTime)
 	return b.String()
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -18,7 +17,8 @@ type trial struct {
 	testbed
 	number int
 
-	mu sync.Mutex
+	mu   sync.Mutex
+	held int // slots
 	outcome
 }
 
@@ -30,6 +30,7 @@ type outcome struct {
 	err       error // the first failure
 	latencies []time.Duration
 	late      int
+	mostHeld  int // slots at one time
 }
 
 // interval runs from a call to its reply. The decision fell somewhere inside.
@@ -60,7 +61,9 @@ const (
 func oneCall(ctx context.Context, t *trial) { t.atOnce(ctx, t.conns, 1, 1) }
 
 func burst(to spread) traffic {
-	return func(ctx context.Context, t *trial) { t.atOnce(ctx, to(t.conns), tenfold*t.limit.amount, 1) }
+	return func(ctx context.Context, t *trial) {
+		t.atOnce(ctx, to(t.conns), tenfold*t.limit.amount, max(t.limit.members, 1))
+	}
 }
 
 func burstOnKeys(keys int) traffic {
@@ -94,6 +97,11 @@ func pause(d time.Duration) traffic {
 	return func(ctx context.Context, t *trial) { t.add(load.Result{Err: rig.Sleep(ctx, d)}) }
 }
 
+func untilMidWindow(ctx context.Context, t *trial) {
+	w := t.limit.window
+	pause(time.Until(time.Now().Round(w).Add(w/2)))(ctx, t)
+}
+
 func inTurn(parts ...traffic) traffic {
 	return func(ctx context.Context, t *trial) {
 		for _, part := range parts {
@@ -112,7 +120,7 @@ func (t *trial) atOnce(ctx context.Context, conns []*load.Conn, calls, keys int)
 func (t *trial) job(conns []*load.Conn, keys int) load.Job {
 	messages := make([][]byte, keys)
 	for k := range messages {
-		messages[k] = load.Request(domain, []load.Descriptor{{{Key: t.name, Value: fmt.Sprintf("%d-%d", t.number, k)}}}, 1)
+		messages[k] = t.message(k)
 	}
 	return load.Job{
 		Conns: conns,
@@ -126,6 +134,10 @@ func (t *trial) job(conns []*load.Conn, keys int) load.Job {
 			}
 		},
 	}
+}
+
+func (t *trial) message(key int) []byte {
+	return load.Request(domain, []load.Descriptor{{{Key: t.name, Value: value(t.number, key)}}}, 1)
 }
 
 func (t *trial) add(r load.Result) {
