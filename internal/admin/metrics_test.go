@@ -51,7 +51,13 @@ func newSources(t *testing.T, text string) (sources Sources, call func(domain, k
 	return Sources{
 		Version: "1.2.3", Commit: "abc", Loads: &Loads{}, Rules: l.Rules, Governor: &governor{},
 		Ready: func() bool { return true }, Reachable: func() bool { return true },
-		Decisions: func() stats.Snapshot { return recorder.Snapshot(now) },
+		Decisions: func() stats.Snapshot {
+			s := recorder.Snapshot(now)
+			s.MissingInputs = []stats.Series{{Labels: stats.Labels{Domain: "prod", Input: "path"}, Counts: stats.Counts{Allowed: 41}}}
+			s.Queued, s.DelaySeconds = 42, 4.3
+			return s
+		},
+		Leases: func() limiter.LeaseStats { return limiter.LeaseStats{Granted: 44, Released: 45, Unreleased: true} },
 		Doors: func() rls.Stats {
 			return rls.Stats{
 				Doors:  []rls.DoorStats{{Door: "json", Allowed: 1, Refused: 2, Failed: 3, Latency: latency}},
@@ -122,6 +128,12 @@ descriptor_hits_total{descriptor="user=\"a\\\"\\xff\"",domain="prod",rule="user"
 unknown_domain_calls_total{domain="prd"} 1
 unknown_domain_calls_total{domain="\"\\xff\""} 2
 unmatched_descriptors_total 1
+missing_input_calls_total{domain="prod",input="path"} 41
+queued_calls_total 42
+queue_delay_seconds_total 4.3
+leases_granted_total 44
+leases_released_total 45
+leases_unreleased 1
 calls_total{door="json",result="allowed"} 1
 calls_total{door="json",result="refused"} 2
 calls_total{door="json",result="failed"} 3

@@ -31,7 +31,7 @@ func parse(t rapid.TB, message []byte) *pb.RateLimitResponse {
 	return &response
 }
 
-func fromJSON[M proto.Message](t *testing.T, text string, m M) M {
+func fromJSON[M proto.Message](t testing.TB, text string, m M) M {
 	t.Helper()
 	if err := protojson.Unmarshal([]byte(text), m); err != nil {
 		t.Fatalf("%v in %s", err, text)
@@ -156,7 +156,7 @@ func TestMetadataMergesWithoutChangingRules(t *testing.T) {
 	call.Verdict.Passed = append(call.Verdict.Passed,
 		&rules.Rule{Metadata: &structpb.Struct{Fields: object{"\xff": structpb.NewStringValue("\xfe")}}})
 
-	wantProto(t, parse(t, appendMetadata(nil, &call)).GetDynamicMetadata(), fromJSON(t, `{
+	wantProto(t, parse(t, appendDynamic(nil, responseMetadata, &call, true)).GetDynamicMetadata(), fromJSON(t, `{
 		"domain": "api", "hitsAddend": 3, "descriptors": [{"entries": ["k=v\ufffd"]}],
 		"metadata": {"plan": "gold", "nested": {"a": 1, "b": {"c": null, "d": false}}, "list": [1], "map": {}, "\ufffd": "\ufffd"}
 	}`, &structpb.Struct{}))
@@ -168,7 +168,7 @@ func TestMetadataMergesWithoutChangingRules(t *testing.T) {
 func TestDeepMetadataStaysWithinEnvoysReach(t *testing.T) {
 	deep := fromJSON(t, strings.Repeat(`{"a":`, 60)+"1"+strings.Repeat("}", 60), &structpb.Struct{})
 	call := limiter.Call{Verdict: limiter.Verdict{Passed: []*rules.Rule{{Metadata: deep}}}}
-	if err := (proto.UnmarshalOptions{RecursionLimit: 100}).Unmarshal(appendMetadata(nil, &call), &pb.RateLimitResponse{}); err != nil {
+	if err := (proto.UnmarshalOptions{RecursionLimit: 100}).Unmarshal(appendDynamic(nil, responseMetadata, &call, true), &pb.RateLimitResponse{}); err != nil {
 		t.Error(err)
 	}
 }

@@ -77,7 +77,7 @@ func (d *Deriver) Derive(domain *rules.Domain, raw []rules.Entry, limit int) (De
 	return Derived{
 		Descriptors: slices.Clip(d.descriptors[first:]),
 		Missing:     d.missing,
-		Done:        len(raw) > 1 && raw[1].Key == DoneKey,
+		Done:        IsDone(raw),
 	}, nil
 }
 

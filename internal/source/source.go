@@ -44,6 +44,11 @@ const (
 // ErrTooMany is the error of a request that yields more descriptors than allowed.
 var ErrTooMany = errors.New("too many descriptors")
 
+// IsDone reports whether a descriptor is a raw one from the end of a stream.
+func IsDone(entries []rules.Entry) bool {
+	return len(entries) > 1 && entries[0].Key == RequestKey && entries[1].Key == DoneKey
+}
+
 // Inputs lists, sorted and each once, the inputs that a domain's sources and costs need.
 func Inputs(domain *rules.Domain) []string {
 	var list []string

@@ -8,11 +8,13 @@ package stats
 import (
 	"log/slog"
 	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"extauthz/internal/limiter"
 	"extauthz/internal/rules"
+	"extauthz/internal/source"
 )
 
 // The most series of each kind, besides its overflow series.
@@ -123,18 +125,22 @@ func (r *Recorder) Record(now time.Time, call *limiter.Call) {
 		r.queued.Add(1)
 		r.delayMicros.Add(uint64(v.Delay.Round(time.Microsecond).Microseconds()))
 	}
+	// A request has had its decisions by the time its stream ends.
+	done := slices.ContainsFunc(call.Request.Descriptors, func(d limiter.Descriptor) bool { return source.IsDone(d.Entries) })
 	for i := range v.Details {
 		status, entries := &v.Details[i], v.Descriptors[i].Entries
 		switch {
 		case status.Kind == limiter.Unmatched:
-			r.unmatched.Add(1)
+			if !done {
+				r.unmatched.Add(1)
+			}
 		case status.Rule == nil:
-			r.overrideSeries(v.Domain, entries).add(status, v.Refused)
+			r.overrideSeries(v.Domain, entries).add(status, v.Refused, done)
 		default:
 			s := r.rules.find(v.Rules, status.Rule)
-			s.add(status, v.Refused)
+			s.add(status, v.Refused, done)
 			if showsValues(status.Rule) {
-				r.descriptorSeries(s, status.Rule, entries).add(status, v.Refused)
+				r.descriptorSeries(s, status.Rule, entries).add(status, v.Refused, done)
 			}
 		}
 	}
@@ -167,10 +173,11 @@ type series struct {
 	seenSince time.Time
 }
 
-func (s *series) add(status *limiter.Status, callRefused bool) {
+func (s *series) add(status *limiter.Status, callRefused, done bool) {
 	// Unclamped, one caller could wrap the counter round.
 	s.hits.Add(min(status.Hits, math.MaxUint32))
 	switch {
+	case done:
 	case status.Over && callRefused:
 		s.refused.Add(1)
 	case status.Over || status.Shadowed:
