@@ -193,7 +193,7 @@ func (g gateway) exactlyEnough(ctx context.Context, user string) error {
 	switch {
 	case err != nil || len(refused) == 0:
 		return err
-	case slices.Min(refused) < slotWait:
+	case slices.Min(refused) < slotWait*9/10: // a node leaves room for its timer to be late
 		return fmt.Errorf("%w: refused after %v", errHurried, refused)
 	default:
 		return fmt.Errorf("%d of 100 calls were refused, after %v", len(refused), refused)
