@@ -101,10 +101,12 @@ func TestCheckBuildsTheRawDescriptor(t *testing.T) {
 
 func TestClaimNames(t *testing.T) {
 	tokens := encode(t, fromJSON(t, `{"code": 3, "payload": {
-		"https://a.test/tier": "gold", "a": {"b": "nested", "c": "only"}, "a.b": "whole", "none": null
+		"https://a.test/tier": "gold", "a": {"b": "nested", "c": "only"}, "a.b": "whole", "none": null,
+		"negative": -5, "fraction": 0.12345678, "huge": 1e20
 	}}`, &structpb.Struct{}))
 	for name, want := range map[string]string{
 		"https://a.test/tier": "gold", "a.b": "whole", "a.c": "only", "a.c.d": "", "ab": "", "none": "", "code": "",
+		"negative": "-5", "fraction": "0.12345678", "huge": "100000000000000000000",
 	} {
 		if got := string(appendClaim(nil, tokens, name)); got != want {
 			t.Errorf("claim %s is %q, want %q", name, got, want)

@@ -25,9 +25,9 @@ const (
 	valueList   = 6<<3 | delimited
 )
 
-// appendClaim appends a claim as jwt_authn's claim_to_headers writes it, so that the
-// doors agree. tokens has a payload for each provider. A map comes in any order, so
-// of those that have the claim, the one with the least key counts.
+// appendClaim appends a claim as jwt_authn's claim_to_headers writes it, except that
+// no number is rounded or padded. tokens has a payload for each provider. A map comes
+// in any order, so of those that have the claim, the one with the least key counts.
 func appendClaim(b, tokens []byte, name string) []byte {
 	var provider string
 	var claim []byte

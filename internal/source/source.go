@@ -18,7 +18,7 @@ import (
 const (
 	// RequestKey begins a raw descriptor.
 	RequestKey = "extauthz.request"
-	// DoneKey, as the second entry and with any value, marks a raw descriptor that is
+	// DoneKey marks, as the second entry and with any value, a raw descriptor that is
 	// sent when the stream ends. It charges the costs that come from the response,
 	// and does nothing else.
 	DoneKey = "extauthz.done"
