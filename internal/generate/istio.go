@@ -47,7 +47,11 @@ func (o object) MarshalJSON() ([]byte, error) {
 
 // Istio returns an EnvoyFilter that uses the rate-limit door.
 func Istio(set *rules.Set, options Options, workload Workload) ([]byte, error) {
-	p, err := newPlan(set, options, target{name: "generate istio", noLog: meshCluster})
+	context, clusters := field{"context", "SIDECAR_INBOUND"}, meshClusters("inbound|", "inbound|8080||")
+	if workload.Gateway {
+		context.value, clusters = "GATEWAY", meshClusters("outbound|", "outbound|80||api.shop.svc.cluster.local")
+	}
+	p, err := newPlan(set, options, target{name: "generate istio", noLog: clusters})
 	if err != nil {
 		return nil, err
 	}
@@ -55,10 +59,6 @@ func Istio(set *rules.Set, options Options, workload Workload) ([]byte, error) {
 	w := p.wire(RateLimit, &corev3.GrpcService_EnvoyGrpc{
 		ClusterName: fmt.Sprintf("outbound|%d||%s", service.port, service.host), Authority: service.host,
 	})
-	context := field{"context", "SIDECAR_INBOUND"}
-	if workload.Gateway {
-		context.value = "GATEWAY"
-	}
 	inManager := func(more ...field) object {
 		filter := append(object{{"name", managerFilter}}, more...)
 		return object{context, {"listener", object{{"filterChain", object{{"filter", filter}}}}}}
@@ -97,7 +97,7 @@ func IstioAuthz(set *rules.Set, options Options, workload Workload) ([]byte, err
 		name:        "generate istio-authz",
 		noClaims:    "and Istio asks before it verifies tokens" + instead,
 		noStreamEnd: "which an AuthorizationPolicy never reports" + instead,
-		noLog:       meshCluster,
+		noLog:       meshClusters("", "inbound|8080||"),
 	})
 	if err != nil {
 		return nil, err
@@ -141,11 +141,14 @@ func IstioAuthz(set *rules.Set, options Options, workload Workload) ([]byte, err
 	return render(append([]document{mesh}, resources...)...)
 }
 
-func meshCluster(cluster, _ string) string {
-	if strings.Count(cluster, "|") == 3 {
-		return ""
+// meshClusters accepts the names that Istio gives to a proxy's upstreams.
+func meshClusters(prefix, example string) func(cluster, _ string) string {
+	return func(cluster, _ string) string {
+		if strings.HasPrefix(cluster, prefix) && strings.Count(cluster, "|") == 3 {
+			return ""
+		}
+		return "and this proxy's clusters have names like " + example
 	}
-	return "and Istio's clusters have names like inbound|8080|| or outbound|80||api.shop.svc.cluster.local"
 }
 
 var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
