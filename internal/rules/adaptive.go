@@ -1,6 +1,8 @@
 package rules
 
 import (
+	"fmt"
+
 	"go.yaml.in/yaml/v3"
 
 	"extauthz/internal/meter"
@@ -19,6 +21,8 @@ type place struct {
 	file         string
 	line, column int
 }
+
+func (at place) String() string { return fmt.Sprintf("%s:%d", quoteIfUnprintable(at.file), at.line) }
 
 func (p *parser) placeOf(n *yaml.Node) place { return place{p.file, n.Line, n.Column} }
 

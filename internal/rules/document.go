@@ -8,10 +8,10 @@ import (
 
 // A documentDraft holds what the top of a document says for the rules below.
 type documentDraft struct {
-	domain             *Domain
-	algorithm          meter.Algorithm // 0 leaves it to each limit's period
-	listsSecrets       bool
-	hasLoads, hasRules bool
+	domain                *Domain
+	algorithm             meter.Algorithm // 0 leaves it to each limit's period
+	listsSecrets          bool
+	hasLoads, needsDomain bool
 }
 
 func (p *parser) readDocument(root *yaml.Node) {
@@ -22,7 +22,7 @@ func (p *parser) readDocument(root *yaml.Node) {
 	draft := documentDraft{domain: &Domain{}}
 	understood := p.schema.document.read(p, &draft, root)
 	// Loads belong to no domain, so a document of nothing else needs none.
-	if draft.domain.Name == "" && understood && (draft.hasRules || draft.listsSecrets || !draft.hasLoads) {
+	if draft.domain.Name == "" && understood && (draft.needsDomain || draft.listsSecrets || !draft.hasLoads) {
 		p.errorf(root, `the document has no domain: add "domain: NAME", with the name that the proxy sends`)
 	}
 	if !draft.listsSecrets {
@@ -46,6 +46,6 @@ func readDomain(p *parser, d *documentDraft, kv pair) {
 func readDefaultAlgorithm(p *parser, d *documentDraft, kv pair) { d.algorithm = p.algorithm(kv) }
 
 func readTopRules(p *parser, d *documentDraft, kv pair) {
-	d.hasRules = true
+	d.needsDomain = true
 	p.readRules(kv, d, nil, 1)
 }

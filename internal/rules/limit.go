@@ -4,15 +4,22 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
 	"extauthz/internal/meter"
 )
 
+const (
+	defaultMaxDelay = time.Second
+	defaultLease    = 30 // seconds
+)
+
 // A limitDraft is one map of a rate_limit, being read.
 type limitDraft struct {
 	Limit
+	rule               *Rule
 	unlimited          bool
 	hasUnit, hasAmount bool
 	unknownAlgorithm   bool
@@ -29,7 +36,7 @@ func readLimits(p *parser, d *ruleDraft, kv pair) {
 		if !p.expect(item, yaml.MappingNode, "rate_limit", "a map, such as {unit: minute, requests_per_unit: 60}") {
 			continue
 		}
-		limit := p.readLimit(item, d.document)
+		limit := p.readLimit(item, d)
 		switch {
 		case !limit.unlimited:
 			d.Limits = append(d.Limits, limit.Limit)
@@ -44,10 +51,10 @@ func readLimits(p *parser, d *ruleDraft, kv pair) {
 	}
 }
 
-func (p *parser) readLimit(mapping *yaml.Node, document *documentDraft) limitDraft {
-	var d limitDraft
-	d.Period.Count, d.Algorithm = 1, document.algorithm
-	if !p.schema.limit.read(p, &d, mapping) || d.unlimited {
+func (p *parser) readLimit(mapping *yaml.Node, rule *ruleDraft) limitDraft {
+	d := limitDraft{rule: rule.Rule}
+	d.Period.Count, d.Algorithm = 1, rule.document.algorithm
+	if !p.schema.limit.read(p, &d, mapping) || d.unlimited || d.Algorithm == meter.Concurrent {
 		return d
 	}
 	if !d.hasUnit {
@@ -56,6 +63,9 @@ func (p *parser) readLimit(mapping *yaml.Node, document *documentDraft) limitDra
 		p.warnf(mapping, "the limit has no requests_per_unit, so it refuses every call: add it, as 0 if that is meant")
 	}
 	d.Algorithm = cmp.Or(d.Algorithm, meter.DefaultAlgorithm(d.Period))
+	if d.Algorithm == meter.LeakyBucket {
+		d.MaxDelay = cmp.Or(d.MaxDelay, defaultMaxDelay)
+	}
 	return d
 }
 
@@ -111,13 +121,58 @@ func readAlgorithm(p *parser, d *limitDraft, kv pair) {
 }
 
 func (p *parser) algorithm(kv pair) meter.Algorithm {
-	return oneOf(p, kv, []meter.Algorithm{meter.SlidingWindow, meter.FixedWindow, meter.TokenBucket})
+	return oneOf(p, kv, []meter.Algorithm{meter.SlidingWindow, meter.FixedWindow, meter.TokenBucket, meter.LeakyBucket})
 }
 
 func readBurst(p *parser, d *limitDraft, kv pair) {
 	d.Burst, _ = p.number(kv, 1)
 	if d.Algorithm != meter.TokenBucket && !d.unknownAlgorithm {
 		p.errorf(kv.key, `burst is the size of a token bucket: add "algorithm: token_bucket", or remove it`)
+	}
+}
+
+func readMaxDelay(p *parser, d *limitDraft, kv pair) {
+	d.MaxDelay = p.duration(kv, time.Millisecond, "500ms")
+	if d.Algorithm != meter.LeakyBucket && !d.unknownAlgorithm {
+		p.errorf(kv.key, `max_delay is the longest wait in a leaky bucket: add "algorithm: leaky_bucket", or remove it`)
+	}
+}
+
+func readConcurrent(p *parser, d *limitDraft, kv pair) {
+	d.Algorithm, d.Period = meter.Concurrent, meter.Period{Count: defaultLease, Unit: meter.Second}
+	d.Amount, _ = p.number(kv, 0)
+}
+
+func readLease(p *parser, d *limitDraft, kv pair) {
+	switch lease := p.duration(kv, time.Second, "30s"); {
+	case d.Algorithm != meter.Concurrent:
+		p.errorf(kv.key, `lease is the longest that a call holds a slot: add "concurrent: SLOTS", or remove it`)
+	case lease > time.Second && lease%time.Second != 0:
+		p.invalid(kv, "want whole seconds")
+	default:
+		d.Period.Count = uint32(lease / time.Second)
+	}
+}
+
+// rated wraps the reader of a key that means nothing to a limit on calls in flight.
+func rated(read func(*parser, *limitDraft, pair)) func(*parser, *limitDraft, pair) {
+	return func(p *parser, d *limitDraft, kv pair) {
+		if d.Algorithm == meter.Concurrent {
+			p.errorf(kv.key, "%s does not go with concurrent: remove it, or put it on another limit (rate_limit takes a list)",
+				kv.key.Value)
+			return
+		}
+		read(p, d, kv)
+	}
+}
+
+func readCountDenied(p *parser, d *limitDraft, kv pair) { d.CountDenied = p.boolean(kv) }
+
+func readPerMember(p *parser, d *limitDraft, kv pair) { d.PerMember = p.boolean(kv) }
+
+func readStatus(p *parser, d *limitDraft, kv pair) {
+	if d.Forbids = kv.value.Value == "403"; !d.Forbids && kv.value.Value != "429" {
+		p.invalid(kv, "want 429 or 403")
 	}
 }
 

@@ -44,6 +44,8 @@ func Parse(files []File) (*Set, Problems) {
 		set:      &Set{byName: map[string]*Domain{}},
 		digest:   sha256.New(),
 		loads:    map[string]*loadEntry{},
+		costs:    map[costUse]place{},
+		regexes:  map[string]*expression{},
 		reported: map[Problem]bool{},
 	}
 	order := map[string]int{}
@@ -52,8 +54,8 @@ func Parse(files []File) (*Set, Problems) {
 			p.readFile(file)
 		}
 	}
-	if !p.unread {
-		p.checkLoadNames()
+	if !p.unread && !p.stopped {
+		p.link()
 	}
 	slices.SortStableFunc(p.problems, func(a, b Problem) int {
 		return cmp.Or(cmp.Compare(order[a.File], order[b.File]), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
@@ -63,6 +65,18 @@ func Parse(files []File) (*Set, Problems) {
 	}
 	p.set.version = hex.EncodeToString(p.digest.Sum(nil)[:6])
 	return p.set, p.problems
+}
+
+// link joins what files may say in any order.
+func (p *parser) link() {
+	p.checkLoadNames()
+	p.linkSources()
+	for _, domain := range p.set.domains {
+		p.linkGroups(domain)
+	}
+	for _, list := range p.overrides {
+		p.linkOverrides(list)
+	}
 }
 
 // TooLarge is the problem of the file that takes the rules past MaxBytes.
@@ -80,7 +94,13 @@ type parser struct {
 
 	loads     map[string]*loadEntry
 	loadOrder []*loadEntry
-	unread    bool // a file could not be read to its end, and may declare any load
+	groups    map[groupName]*group
+	overrides []*overrides
+	costs     map[costUse]place // of the first use
+	unread    bool              // a file could not be read to its end, and may declare anything
+
+	regexes    map[string]*expression
+	regexSteps int
 
 	file     string
 	sizes    map[*yaml.Node]int              // of this file's anchored nodes

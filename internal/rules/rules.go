@@ -7,6 +7,7 @@
 package rules
 
 import (
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -52,7 +53,8 @@ type Domain struct {
 	sources     []*Source
 	sourceByKey map[string]*Source
 	costs       []Origin
-	groups      map[Entry]string
+	groups      map[Entry]string // by member
+	groupList   []*group
 }
 
 // Rule is one node of a domain's tree.
@@ -61,8 +63,12 @@ type Rule struct {
 	Parent *Rule // nil at the top level
 	Index  int   // position in Set.Rules
 
-	Key   string
-	Value string // empty for any value; may hold wildcards
+	Key string
+	// At most one of these is set. With none, the rule is for any value.
+	Value  string // may hold wildcards
+	Absent bool
+	CIDR   netip.Prefix
+	Regex  string
 
 	Shared         bool // all values that match here count as one
 	ValueToMetric  bool // metrics show the caller's value at this level
@@ -80,6 +86,8 @@ type Rule struct {
 	File string
 	Line int
 
+	column   int
+	pattern  string
 	children level
 }
 
@@ -98,10 +106,12 @@ type Limit struct {
 	MaxDelay time.Duration
 	// Cost is where a request's cost comes from. Its Part is zero if it is the call's hits.
 	Cost Origin
+
+	overrides *overrides // nil when there are none
 }
 
 // Pattern stands for all the values that a Shared rule matches. Siblings never share one.
-func (r *Rule) Pattern() string { return r.Value }
+func (r *Rule) Pattern() string { return r.pattern }
 
 // Path names the rule for people, as in "client > endpoint=/v3/*". Rules of
 // one domain never share a path.
@@ -115,10 +125,18 @@ func (r *Rule) Path() string {
 }
 
 func (r *Rule) label() string {
-	if r.Value == "" {
-		return quoteIfNeeded(r.Key, "=>")
+	key := quoteIfNeeded(r.Key, "=>~(")
+	switch {
+	case r.Value != "":
+		return key + "=" + quoteIfNeeded(r.Value, ">")
+	case r.Regex != "":
+		return key + "~" + quoteIfNeeded(r.Regex, ">")
+	case r.CIDR.IsValid():
+		return key + " (" + r.CIDR.String() + ")"
+	case r.Absent:
+		return key + " (absent)"
 	}
-	return quoteIfNeeded(r.Key, "=>") + "=" + quoteIfNeeded(r.Value, ">")
+	return key
 }
 
 // quoteIfNeeded quotes text that is unprintable or holds a separator.

@@ -15,6 +15,9 @@ type schema struct {
 	limit    section[limitDraft]
 	replaces section[replacesDraft]
 	adaptive section[Adaptive]
+	source   section[sourceDraft]
+	cost     section[Origin]
+	override section[overrideDraft]
 	load     section[loadDraft]
 	envoy    section[envoyDraft]
 	query    section[queryDraft]
@@ -42,12 +45,17 @@ func newSchema() *schema {
 			{"domain", readDomain},
 			{"algorithm", readDefaultAlgorithm},
 			{"secret_keys", readSecretKeys},
+			{"sources", readSources},
+			{"groups", readGroups},
 			{"load", readLoads},
 			{"descriptors", readTopRules},
 		}},
 		rule: section[ruleDraft]{"in a descriptor", []field[ruleDraft]{
 			{"key", readKey},
 			{"value", readValue},
+			{"absent", readAbsent},
+			{"cidr", matcher(readCIDR)},
+			{"regex", matcher(readRegex)},
 			{"share_threshold", readShareThreshold},
 			{"shadow_mode", flag(func(r *Rule) *bool { return &r.Shadow })},
 			{"quota_mode", flag(func(r *Rule) *bool { return &r.Quota })},
@@ -59,13 +67,21 @@ func newSchema() *schema {
 		}},
 		limit: section[limitDraft]{"in a rate_limit", []field[limitDraft]{
 			{"unlimited", readUnlimited},
-			{"unit", readUnit},
-			{"unit_multiplier", counted(readUnitMultiplier)},
-			{"requests_per_unit", counted(readAmount)},
-			{"algorithm", counted(readAlgorithm)},
-			{"burst", counted(readBurst)},
-			{"adaptive", counted(readAdaptive)},
-			{"charge", counted(readCharge)},
+			{"concurrent", counted(readConcurrent)},
+			{"lease", counted(readLease)},
+			{"unit", rated(readUnit)},
+			{"unit_multiplier", counted(rated(readUnitMultiplier))},
+			{"requests_per_unit", counted(rated(readAmount))},
+			{"algorithm", counted(rated(readAlgorithm))},
+			{"burst", counted(rated(readBurst))},
+			{"max_delay", counted(rated(readMaxDelay))},
+			{"adaptive", counted(rated(readAdaptive))},
+			{"charge", counted(rated(readCharge))},
+			{"cost", counted(rated(readCost))},
+			{"count_denied", counted(rated(readCountDenied))},
+			{"per_member", counted(readPerMember)},
+			{"overrides", counted(readOverrides)},
+			{"status", counted(readStatus)},
 			{"name", readName},
 			{"replaces", readReplaces},
 		}},
@@ -76,6 +92,23 @@ func newSchema() *schema {
 			{"load", readAdaptiveLoad},
 			{"floor", readFloor},
 			{"priority", readPriority},
+		}},
+		source: section[sourceDraft]{"in a source", []field[sourceDraft]{
+			{"from", readFrom},
+			{"lowercase", readLowercase},
+			{"templates", readTemplates},
+			{"trusted_hops", readTrustedHops},
+		}},
+		cost: section[Origin]{"in a cost", []field[Origin]{
+			{"from", readCostFrom},
+		}},
+		override: section[overrideDraft]{"in an override", []field[overrideDraft]{
+			{"key", readOverrideKey},
+			{"value", readOverrideTarget},
+			{"group", readOverrideTarget},
+			{"requests_per_unit", readOverrideAmount},
+			{"concurrent", readOverrideAmount},
+			{"until", readUntil},
 		}},
 		load: section[loadDraft]{"in a load", []field[loadDraft]{
 			{CapacitySignal, readCapacity},
@@ -106,6 +139,9 @@ func newSchema() *schema {
 	s.limit.register(s.homes)
 	s.replaces.register(s.homes)
 	s.adaptive.register(s.homes)
+	s.source.register(s.homes)
+	s.cost.register(s.homes)
+	s.override.register(s.homes)
 	s.load.register(s.homes)
 	s.envoy.register(s.homes)
 	s.query.register(s.homes)
@@ -160,7 +196,8 @@ func (p *parser) tolerateStray(key *yaml.Node, place string, allowed []string) b
 	switch {
 	case homes == "":
 		p.errorf(key, "unknown key %s %s: %s", quote(key.Value), place, suggest(key.Value, allowed))
-	case slices.Contains(toleratedAnywhere, key.Value):
+	// No such file has an override, where ignoring a unit would change its meaning.
+	case slices.Contains(toleratedAnywhere, key.Value) && place != p.schema.override.place:
 		p.warnf(key, "%q has no effect %s: it belongs %s", key.Value, place, homes)
 		return true
 	default:

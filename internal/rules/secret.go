@@ -11,7 +11,7 @@ import (
 // up: none can expose what another keeps secret.
 type secrets struct {
 	listed map[string]bool
-	byName bool // some document has no secret_keys, so names decide too
+	byName bool // some document has no secret_keys, so names and sources decide too
 }
 
 var credentialWords = []string{
@@ -22,7 +22,11 @@ var credentialWords = []string{
 // Secret reports whether values of key are credentials, which logs and
 // metrics may show only as digests. The key need not appear in any rule.
 func (d *Domain) Secret(key string) bool {
-	return d.secrets.listed[key] || d.secrets.byName && namedLikeCredential(key)
+	return d.secrets.listed[key] || d.secrets.byName && (d.Source(key).carriesCredentials() || namedLikeCredential(key))
+}
+
+func (s *Source) carriesCredentials() bool {
+	return s != nil && (s.Part == FromHeader || s.Part == FromQuery)
 }
 
 func namedLikeCredential(key string) bool {

@@ -47,8 +47,8 @@ func (p *parser) readLoad(kv pair) {
 	p.checkName(kv.key, "load")
 	entry := p.loadNamed(kv.key.Value)
 	if first := entry.declared; first != (place{}) {
-		p.errorf(kv.key, "duplicate load %s, first at %s:%d: declare it once, and any file may name it",
-			quote(entry.Name), quoteIfUnprintable(first.file), first.line)
+		p.errorf(kv.key, "duplicate load %s, first at %s: declare it once, and any file may name it",
+			quote(entry.Name), first)
 		return
 	}
 	if len(p.set.loads) == maxLoads {

@@ -20,6 +20,10 @@ func suggest(text string, options []string) string {
 	if best != "" {
 		return fmt.Sprintf("did you mean %q?", best)
 	}
+	return wantOneOf(options)
+}
+
+func wantOneOf(options []string) string {
 	last := len(options) - 1
 	if last == 0 {
 		return "want " + options[0]

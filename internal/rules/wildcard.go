@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -9,7 +10,7 @@ const wildcard = "*"
 
 // A wildcardIndex files patterns by the text before their first wildcard, then
 // by the text after their last. Only patterns that agree with a value at both
-// ends are tried against it.
+// ends are tried against it. A regex is filed by its literal ends likewise.
 type wildcardIndex struct {
 	prefixes affixes[affixes[[]pattern]]
 }
@@ -17,6 +18,7 @@ type wildcardIndex struct {
 // A pattern is what remains of a wildcard value once its ends have matched.
 type pattern struct {
 	inner []string
+	regex *regexp.Regexp // in place of inner, and for the whole value
 	rule  *Rule
 }
 
@@ -28,17 +30,26 @@ type affixes[V any] struct {
 }
 
 func (a *affixes[V]) at(text string) *V {
-	if i, found := slices.BinarySearch(a.lengths, len(text)); !found {
-		a.lengths = slices.Insert(a.lengths, i, len(text))
-	}
+	addLength(&a.lengths, len(text))
 	return ensure(&a.byText, text)
 }
 
-func (w *wildcardIndex) add(rule *Rule) {
+// addLength keeps lengths ascending, and each once.
+func addLength(lengths *[]int, n int) {
+	if i, found := slices.BinarySearch(*lengths, n); !found {
+		*lengths = slices.Insert(*lengths, i, n)
+	}
+}
+
+func (w *wildcardIndex) addWildcard(rule *Rule) {
 	parts := strings.Split(rule.Value, wildcard)
 	last := len(parts) - 1
-	patterns := w.prefixes.at(parts[0]).at(parts[last])
-	*patterns = append(*patterns, pattern{inner: parts[1:last], rule: rule})
+	w.add(parts[0], parts[last], pattern{inner: parts[1:last], rule: rule})
+}
+
+func (w *wildcardIndex) add(prefix, suffix string, p pattern) {
+	patterns := w.prefixes.at(prefix).at(suffix)
+	*patterns = append(*patterns, p)
 }
 
 // first returns the earliest rule that matches value, or nil.
@@ -49,14 +60,15 @@ func (w *wildcardIndex) first(value string) *Rule {
 			break
 		}
 		if suffixes := w.prefixes.byText[value[:n]]; suffixes != nil {
-			best = firstBySuffix(suffixes, value[n:], best)
+			best = firstBySuffix(suffixes, value, value[n:], best)
 		}
 	}
 	return best
 }
 
-// firstBySuffix returns the earliest of best and the rules that match rest.
-func firstBySuffix(suffixes *affixes[[]pattern], rest string, best *Rule) *Rule {
+// firstBySuffix returns the earliest of best and the rules that match value,
+// of which rest follows their prefix.
+func firstBySuffix(suffixes *affixes[[]pattern], value, rest string, best *Rule) *Rule {
 	for _, n := range suffixes.lengths {
 		cut := len(rest) - n
 		if cut < 0 {
@@ -70,7 +82,7 @@ func firstBySuffix(suffixes *affixes[[]pattern], rest string, best *Rule) *Rule 
 			if best != nil && best.Index < p.rule.Index {
 				break
 			}
-			if p.matches(rest[:cut]) {
+			if p.matches(value, rest[:cut]) {
 				best = p.rule
 			}
 		}
@@ -80,7 +92,10 @@ func firstBySuffix(suffixes *affixes[[]pattern], rest string, best *Rule) *Rule 
 
 // matches takes each part as early as it can, which leaves the most for the
 // next, so it never has to go back.
-func (p pattern) matches(middle string) bool {
+func (p pattern) matches(value, middle string) bool {
+	if p.regex != nil {
+		return p.regex.MatchString(value)
+	}
 	for _, part := range p.inner {
 		var found bool
 		if _, middle, found = strings.Cut(middle, part); !found {
