@@ -129,6 +129,11 @@ func TestNoRequestEscapesEitherDoor(t *testing.T) {
 	keys, err := r.Serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, issuerSet) }))
 	must(t, err)
 	envoys := startDoors(t, r, c, rules, "--jwt-issuer", tokenIssuer, "--jwt-audience", "api", "--jwks", "http://"+keys.String()+"/keys")
+	// Envoy cannot print these claims, so they must share a count instead of going unlimited.
+	for _, values := range [][2]string{{"1.25", "1.5"}, {`["a"]`, `["b"]`}, {`{"a": 1}`, `{"b": 2}`}} {
+		odd := escape{name: "number", first: withHeaders(bearer(`"uid": ` + values[0])), same: []rawRequest{withHeaders(bearer(`"uid": ` + values[1]))}}
+		t.Run("ratelimit/odd claim", func(t *testing.T) { odd.try(t, c, envoys["ratelimit"], envoys["ratelimit"]) })
+	}
 	for i, door := range bothDoors {
 		for _, e := range escapes {
 			t.Run(door+"/"+e.name, func(t *testing.T) { e.try(t, c, envoys[bothDoors[1-i]], envoys[door]) })

@@ -83,7 +83,7 @@ func freshLoopback() netip.Addr {
 }
 
 // mirrorBackend answers with the X-Forwarded-For that it got, and sends each request header
-// Reply-NAME back as NAME.
+// Reply-NAME back as NAME. With X-Hold, the response lasts until its client leaves.
 func mirrorBackend(t *testing.T, r *rig.Rig) netip.AddrPort {
 	t.Helper()
 	addr, err := r.Serve(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
@@ -93,6 +93,10 @@ func mirrorBackend(t *testing.T, r *rig.Rig) netip.AddrPort {
 			}
 		}
 		fmt.Fprint(w, strings.Join(req.Header.Values("X-Forwarded-For"), ","))
+		if req.Header.Get("X-Hold") != "" {
+			w.(http.Flusher).Flush()
+			<-req.Context().Done()
+		}
 	}))
 	must(t, err)
 	return addr
@@ -125,10 +129,3 @@ func signedToken(claims string) string {
 }
 
 func bearer(claims string) string { return "Authorization: Bearer " + signedToken(claims) }
-
-func issuerFlags(t *testing.T, r *rig.Rig) []string {
-	t.Helper()
-	path, err := r.WriteFile("jwks.json", issuerSet)
-	must(t, err)
-	return []string{"--jwt-issuer", tokenIssuer, "--jwks", path}
-}

@@ -98,11 +98,11 @@ func selfSigned(t *testing.T, subject, dns, spiffePath string) *tls.Certificate 
 
 func TestIstioOutputPicksItsProxies(t *testing.T) {
 	r := begin(t)
-	rules := writeRules(t, r, fmt.Sprintf(`domain: Shop_API
+	rules := writeRules(t, r, `domain: Shop_API
 sources: {user: {from: header.x-user}}
-load: {backend: {envoy: {cluster: %q, error_rate: 5%%}}}
+load: {backend: {envoy: {cluster: "outbound|80||api.shop.svc.cluster.local", error_rate: 5%}}}
 descriptors: [{key: user, rate_limit: {unit: second, requests_per_unit: 5, adaptive: {load: backend}}}]
-`, meshUpstream))
+`)
 	c, err := r.Cluster(t.Context(), rig.Alone, 1, rig.NodeConfig{Rules: rules})
 	must(t, err)
 

@@ -62,6 +62,7 @@ func (p *plan) wire(door Door, nodes *corev3.GrpcService_EnvoyGrpc) wiring {
 		descriptors = p.atStreamEnd(authzFilter)
 	} else {
 		limiter.Timeout, limiter.FailureModeDeny = durationpb.New(p.deadline()), p.FailClosed
+		limiter.DisableXEnvoyRatelimitedHeader = true // the other door has none
 		w.manager.LocalReplyConfig = forbidden()
 		descriptors = append([]*routev3.RateLimit{{Actions: p.raw()}}, p.atStreamEnd(rateLimitFilter)...)
 	}
