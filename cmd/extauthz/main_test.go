@@ -70,9 +70,13 @@ func TestShippedRulesLoad(t *testing.T) {
 // Each YAML example of the manual must load without a problem, unless the
 // output of check follows it: then it must give that output.
 func TestManualExamples(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/rules.md")
-	if err != nil {
-		t.Fatal(err)
+	var manual []byte
+	for _, page := range []string{"rules.md", "adaptive.md"} {
+		text, err := os.ReadFile("../../docs/" + page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		manual = append(manual, text...)
 	}
 	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```(?:\\s+```console\n\\$ extauthz check api.yaml\n(.*?)```)?").FindAllSubmatch(manual, -1)
 	if len(examples) == 0 {

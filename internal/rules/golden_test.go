@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -53,6 +54,8 @@ func TestExamples(t *testing.T) {
 	}
 }
 
+var patterned = regexp.MustCompile(`[*\\!]|regex|absent`)
+
 func FuzzParse(f *testing.F) {
 	for _, e := range examples(f) {
 		f.Add(e.text)
@@ -70,13 +73,16 @@ func FuzzParse(f *testing.F) {
 		if set == nil {
 			return
 		}
+		if text := set.Describe(); strings.Contains(text, "\x1b") {
+			t.Errorf("described as %q", text)
+		}
 		for _, rule := range set.Rules() {
 			var descriptor []Entry
 			for r := rule; r != nil; r = r.Parent {
-				descriptor = append([]Entry{{r.Key, r.Value}}, descriptor...)
+				descriptor = append([]Entry{{r.Key, r.pattern}}, descriptor...)
 			}
-			// Only a wildcard that takes empty values can stand in the way.
-			if rule.Domain.Match(descriptor) != rule && !strings.Contains(text, wildcard) && !strings.ContainsAny(text, `\!`) {
+			// Only a pattern, or a sibling that takes empty values, can stand in the way.
+			if rule.Domain.Match(descriptor) != rule && !patterned.MatchString(text) {
 				t.Errorf("%s does not match itself", rule.Path())
 			}
 			for _, limit := range rule.Limits {

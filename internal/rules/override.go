@@ -122,10 +122,8 @@ func readUntil(p *parser, d *overrideDraft, kv pair) {
 
 // linkOverrides finds each one's key, now that sources and groups are known.
 func (p *parser) linkOverrides(list *overrides) {
+	list.all = slices.DeleteFunc(list.all, func(o *override) bool { return p.stopped || !p.findKey(list.rule, o) })
 	for _, o := range list.all {
-		if p.stopped || !p.findKey(list.rule, o) {
-			continue
-		}
 		index := &list.byGroup
 		if !o.isGroup {
 			index, o.target.Value = &list.byValue, list.rule.Domain.Source(o.target.Key).normal(o.target.Value)

@@ -77,6 +77,10 @@ func (p *parser) link() {
 	for _, list := range p.overrides {
 		p.linkOverrides(list)
 	}
+	// After an error, what seems to be missing may not have been understood.
+	if p.errors == 0 {
+		p.lint()
+	}
 }
 
 // TooLarge is the problem of the file that takes the rules past MaxBytes.

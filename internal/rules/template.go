@@ -16,18 +16,18 @@ func readTemplates(p *parser, d *sourceDraft, kv pair) {
 	if !p.onlyFrom(FromPath, d, kv) {
 		return
 	}
-	d.isTemplate = map[string]bool{otherPath: true}
+	d.isTemplate = map[string]bool{otherPath: len(kv.value.Content) > 0}
 	var earlier templateTree
 	for _, item := range p.items(kv, `a list, such as ["/users/{id}"]`) {
 		if !p.expect(item, yaml.ScalarNode, "the template", `a path in quotes, such as "/users/{id}"`) {
 			continue
 		}
 		template := item.Value
-		if fix := d.templateFault(template); fix != "" {
+		if fix := templateFault(template); fix != "" {
 			p.errorf(item, "the template is %s: %s", quote(template), fix)
 			continue
 		}
-		segments := strings.Split(template, "/")
+		segments := strings.Split(d.cased(template), "/")
 		if first := earlier.covering(segments); first != "" {
 			p.warnf(item, "template %s is never chosen, since %s fits the same paths first: move it up, or remove it",
 				quote(template), quote(first))
@@ -38,18 +38,14 @@ func readTemplates(p *parser, d *sourceDraft, kv pair) {
 }
 
 // templateFault says how to mend a template, or returns "".
-func (s *Source) templateFault(template string) string {
+func templateFault(template string) string {
 	for segment := range strings.SplitSeq(template, "/") {
-		switch {
-		case placeholder.MatchString(segment):
-		case strings.ContainsAny(segment, "{}"+wildcard):
+		if strings.ContainsAny(segment, "{}"+wildcard) && !placeholder.MatchString(segment) {
 			return `want each segment to be plain text or a whole {name}, such as "/users/{id}"`
-		case s.Lowercase && segment != strings.ToLower(segment):
-			return "want lower case, as the source says"
 		}
 	}
-	if normal := normalPath(template); normal != template {
-		return "no path is spelt so once it is normalised: did you mean " + quote(normal) + "?"
+	if clean := cleanPath(template); clean != template {
+		return "no path is spelt so once it is normalised: did you mean " + quote(clean) + "?"
 	}
 	return ""
 }
