@@ -97,7 +97,7 @@ func (list *overrides) describe() string {
 }
 
 func (s *Source) describe() string {
-	text := "from " + s.Origin.String()
+	text := fmt.Sprintf("from %s", s.Origin)
 	if len(s.Templates) > 0 {
 		text += fmt.Sprintf(", templates %q", s.Templates)
 	}

@@ -36,7 +36,7 @@ func TestAmountFor(t *testing.T) {
 		domain := mustParse(t, files...).Domain("d")
 		for _, test := range []struct {
 			descriptor string
-			second     time.Duration
+			second     int64
 			want       uint64
 		}{
 			{"tenant=t,user=ann", 9, 4}, // each gives way to the next
@@ -51,7 +51,7 @@ func TestAmountFor(t *testing.T) {
 			{"tenant=ann,user=big", 0, 1},
 			{"tenant=,user=", 0, 1},
 		} {
-			descriptor, now := entries(test.descriptor), meter.Time(test.second*time.Second)
+			descriptor, now := entries(test.descriptor), meter.At(time.Unix(test.second, 0))
 			limit := &domain.Match(descriptor).Limits[0]
 			var got uint64
 			if n := testing.AllocsPerRun(1, func() { got = limit.AmountFor(now, domain, descriptor) }); got != test.want || n > 0 {

@@ -8,8 +8,6 @@ import (
 	"regexp/syntax"
 	"slices"
 	"unicode/utf8"
-
-	"go.yaml.in/yaml/v3"
 )
 
 // maxRegexSteps bounds the memory of all regexes: a few bytes, such as a{1000},
@@ -23,20 +21,21 @@ type expression struct {
 }
 
 func readRegex(p *parser, d *ruleDraft, kv pair) {
-	text := p.text(kv)
-	if d.regex = p.regexes[text]; d.regex == nil && kv.value.Kind == yaml.ScalarNode {
-		d.regex = p.compile(kv)
-		p.regexes[text] = d.regex
+	text := kv.value.Value
+	switch {
+	case text == "" || isNull(kv.value):
+		p.invalid(kv, "want an expression, in quotes if it starts with a bracket")
+	case p.regexes[text] == nil:
+		p.regexes[text] = p.compile(kv)
+		fallthrough
+	default:
+		d.regex = p.regexes[text]
 	}
 	// Escaped, it has no wildcard, and so is the pattern of no other kind of rule.
 	d.Regex, d.pattern, d.broken = text, "~"+url.QueryEscape(text), d.regex == nil
 }
 
 func (p *parser) compile(kv pair) *expression {
-	if kv.value.Value == "" {
-		p.invalid(kv, `want an expression, or "absent: true" for no value`)
-		return nil
-	}
 	// A dot takes a line break too, or a caller could slip past a rule with one.
 	tree, err := syntax.Parse(kv.value.Value, syntax.Perl|syntax.DotNL)
 	var whole *regexp.Regexp

@@ -33,7 +33,7 @@ type section[T any] struct {
 	fields []field[T]
 }
 
-// A field's reader is not called for a key that is absent or null.
+// A field's reader is not called for a key that is absent or, but for neverNull, null.
 type field[T any] struct {
 	key  string
 	read func(*parser, *T, pair)
@@ -148,6 +148,9 @@ func newSchema() *schema {
 	return s
 }
 
+// neverNull are the keys whose rule would take every value if a template left them empty.
+var neverNull = []string{"cidr", "regex"}
+
 // toleratedAnywhere are the keys that envoyproxy/ratelimit ignores in the wrong
 // place. Its files must load, so for these that is only a warning.
 var toleratedAnywhere = []string{
@@ -181,7 +184,7 @@ func (s *section[T]) read(p *parser, draft *T, mapping *yaml.Node) (understood b
 	}
 	for _, f := range s.fields {
 		for _, kv := range pairs {
-			if kv.key.Value == f.key && !isNull(kv.value) {
+			if kv.key.Value == f.key && (!isNull(kv.value) || slices.Contains(neverNull, f.key)) {
 				f.read(p, draft, kv)
 			}
 		}
