@@ -96,7 +96,7 @@ func (l *load) step(side float64) {
 	}
 
 	switch {
-	case cause == "" || l.pinned():
+	case cause == "" || l.pinned:
 		eras := c.Eras
 		*c = control{State: Normal, Loops: c.Loops, setting: uniform(1), Offered: c.Offered, Admitted: c.Admitted}
 		c.Eras = eras
@@ -128,7 +128,7 @@ func (l *load) steer(one *loop, m *moment, signal Signal, side float64) {
 	default:
 		one.steerGauge(m, l.gauge(signal.Name), l.readings[signal.Name])
 	}
-	if one.settle(m); l.pinned() {
+	if one.settle(m); l.pinned {
 		one.release()
 	}
 }

@@ -23,6 +23,8 @@ type load struct {
 	history   history
 	readings  map[string]*readings
 	pin       pin
+	// pinned is set while the valve has the pin's factor.
+	pinned bool
 
 	control control
 	// told is the status last given to Options.Changed, and toldAt when.
@@ -61,8 +63,6 @@ type pin struct {
 	Stamp         int64
 	Factor, Until float64
 }
-
-func (l *load) pinned() bool { return l.pin.Stamp != 0 && l.pin.Until > l.history.end }
 
 func newLoad() *load {
 	l := &load{reporters: map[meter.NodeID]*reporter{}, control: newControl()}
@@ -168,7 +168,7 @@ func (l *load) leader() (leader meter.NodeID) {
 // apply sets the valve.
 func (l *load) apply() {
 	s := l.control.setting
-	if l.pinned() {
+	if l.pinned = l.pin.Stamp != 0 && l.pin.Until > l.history.end; l.pinned {
 		era := uint32(l.pin.Stamp>>10) | 1<<31
 		s = uniform(l.pin.Factor)
 		s.Eras = [...]uint32{era, era, era}

@@ -83,7 +83,7 @@ func (l *load) status(epoch time.Time) Status {
 		Load: l.spec.Name, State: c.State, Cause: c.Cause, Factors: l.valve.setting.Load().Factors,
 		Offered: c.Offered, Admitted: c.Admitted, Signals: slices.Clone(l.signals), Leader: l.leader(),
 	}
-	if l.pinned() {
+	if l.pinned {
 		s.State, s.Cause, s.PinnedUntil = Pinned, "", epoch.Add(duration(l.pin.Until)).Round(time.Millisecond).UTC()
 	}
 	for i := range s.Signals {

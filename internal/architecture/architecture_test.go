@@ -15,7 +15,7 @@ import (
 )
 
 // core packages do no I/O and read no clock, so that they can be simulated.
-var core = []string{"sync", "limiter", "source", "adaptive", "rules", "counter", "meter", "wire"}
+var core = []string{"sync", "limiter", "source", "spelling", "adaptive", "rules", "counter", "meter", "wire"}
 
 // onTheClock lists the core's files that run it on a real clock.
 var onTheClock = []string{"sync/node.go"}

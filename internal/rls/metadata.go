@@ -53,8 +53,8 @@ func beginField(b []byte, key string) (_ []byte, field, value int) {
 
 // appendMetadata appends the fields of the Struct that envoyproxy/ratelimit returns.
 func appendMetadata(b []byte, call *limiter.Call) []byte {
-	descriptors := make([]*structpb.Value, len(call.Request.Descriptors))
-	for i, d := range call.Request.Descriptors {
+	descriptors := make([]*structpb.Value, len(call.Verdict.Descriptors))
+	for i, d := range call.Verdict.Descriptors {
 		entries := make([]*structpb.Value, len(d.Entries))
 		for j, e := range d.Entries {
 			entries[j] = textValue(e.Key + "=" + e.Value)

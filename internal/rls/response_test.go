@@ -150,6 +150,7 @@ func TestMetadataMergesWithoutChangingRules(t *testing.T) {
 		Domain: "api", Hits: 3,
 		Descriptors: []limiter.Descriptor{{Entries: []rules.Entry{{Key: "k", Value: "v\xff"}}}},
 	}}
+	call.Verdict.Descriptors = call.Request.Descriptors
 	for _, text := range texts {
 		call.Verdict.Passed = append(call.Verdict.Passed, &rules.Rule{Metadata: fromJSON(t, text, &structpb.Struct{})})
 	}

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"extauthz/internal/spelling"
 )
 
 // A linter warns of rules that load but do not do what they seem to.
@@ -121,8 +123,8 @@ func (l *linter) mismatch(rule *Rule, source *Source) string {
 	case rule.CIDR.IsValid():
 		if source.Part == FromPath || source.Part == FromMethod {
 			return "want value or regex"
-		} else if source.Part == FromRemoteAddress && rule.CIDR.Bits() > ipv6Bits {
-			return fmt.Sprintf("an IPv6 address counts by its /%d, so want no longer prefix", ipv6Bits)
+		} else if source.Part == FromRemoteAddress && rule.CIDR.Bits() > spelling.NetworkBits {
+			return fmt.Sprintf("an IPv6 address counts by its /%d, so want no longer prefix", spelling.NetworkBits)
 		}
 	case rule.Regex != "":
 		if e := l.regexes[rule.Regex]; source.cased(e.prefix+e.suffix) != e.prefix+e.suffix {

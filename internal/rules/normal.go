@@ -1,66 +1,51 @@
 package rules
 
 import (
-	"fmt"
-	"net/netip"
-	"net/url"
-	"path"
-	"regexp"
 	"strings"
+	"unicode"
+
+	"extauthz/internal/spelling"
 )
 
-// This file spells the values in rule files as package source spells those of
-// requests. That one must be fast and survive anything; a test holds the two together.
-
-// ipv6Bits is how much of an IPv6 remote address counts.
-const ipv6Bits = 64
-
-var (
-	pathExtras = regexp.MustCompile(`(?s)[?#].*|;[^/\\?#]*`)
-	escapable  = regexp.MustCompile(`%[[:xdigit:]]{2}|%|[^!-~]`)
-	hostExtras = regexp.MustCompile(`\.*(:[0-9]*)?$`)
-)
-
-// cleanPath does all to a path but respell its bytes.
-func cleanPath(text string) string {
-	return path.Clean("/" + strings.ReplaceAll(pathExtras.ReplaceAllString(text, ""), `\`, "/"))
-}
-
-// respell escapes text's bytes only where they need it.
-func respell(text string) string {
-	if plain, err := url.PathUnescape(text); err == nil {
-		text = plain
+// Normalize returns the one spelling of a value, which may last only as long as a.
+func (s *Source) Normalize(a *spelling.Arena, value string) string {
+	if value == "" {
+		return ""
 	}
-	var spelt strings.Builder
-	for _, c := range []byte(text) {
-		if c <= ' ' || c > '~' || strings.IndexByte(`%/\?#;`, c) >= 0 {
-			fmt.Fprintf(&spelt, "%%%02X", c)
-		} else {
-			spelt.WriteByte(c)
+	switch s.Part {
+	case FromPath:
+		if len(s.Templates) > 0 {
+			return s.templates.Fit(a, value)
 		}
+		value = a.Path(value, false)
+	case FromHost:
+		value = a.Host(value)
+	case FromRemoteAddress:
+		value = a.Address(value)
+	case FromMethod:
+		// Methods have case, but many frameworks ignore it.
+		value = a.Mapped(value, unicode.ToUpper)
+	case FromHeader, FromResponseHeader:
+		value = spelling.Trim(value)
+	case FromQuery, FromClaim, FromPrincipal:
 	}
-	return spelt.String()
+	if s.Lowercase {
+		value = a.Mapped(value, unicode.ToLower)
+	}
+	return value
 }
 
-// normal returns a value as the source would yield it. A nil source changes nothing.
+// normal is Normalize for a value in a rule file, which must name its template
+// itself, and may write an IPv6 address as its network. A nil source changes nothing.
 func (s *Source) normal(value string) string {
-	switch {
-	case s == nil || s.isTemplate[value]:
+	if s == nil || s.isTemplate[value] {
 		return value
-	case s.Part == FromPath:
-		value = cleanPath(escapable.ReplaceAllStringFunc(value, respell))
-	case s.Part == FromHost:
-		value = hostExtras.ReplaceAllString(value, "")
-	case s.Part == FromHeader:
-		value = strings.Trim(value, " \t")
-	case s.Part == FromRemoteAddress:
-		if network, ok := parseNetwork(value); ok && network.Addr().Is4() && network.IsSingleIP() {
-			return network.Addr().String()
-		} else if ok && network.Bits() >= ipv6Bits {
-			return netip.PrefixFrom(network.Addr(), ipv6Bits).Masked().String()
-		}
 	}
-	return s.cased(value)
+	if network, ok := parseNetwork(value); s.Part == FromRemoteAddress && ok && (network.IsSingleIP() || network.Bits() >= spelling.NetworkBits) {
+		value = network.Addr().String()
+	}
+	plain := Source{Origin: s.Origin, Lowercase: s.Lowercase}
+	return plain.Normalize(new(spelling.Arena), value)
 }
 
 // cased returns text in the letter case of the source's values.
@@ -83,7 +68,7 @@ func (s *Source) yields(value string) bool {
 		return s.isTemplate[value]
 	case s.Part == FromRemoteAddress:
 		network, ok := parseNetwork(value)
-		return ok && (network.IsSingleIP() || network.Bits() == ipv6Bits)
+		return ok && (network.IsSingleIP() || network.Bits() == spelling.NetworkBits)
 	}
 	return value != ""
 }
@@ -92,7 +77,7 @@ func (s *Source) yields(value string) bool {
 func (s *Source) wants() string {
 	switch {
 	case len(s.Templates) > 0:
-		return "want one of the templates of " + quote(s.Key) + ", or " + quote(otherPath)
+		return "want one of the templates of " + quote(s.Key) + ", or " + quote(spelling.Other)
 	case s.Part == FromRemoteAddress:
 		return "want one IP address (a descriptor's cidr takes a network)"
 	}

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"extauthz/internal/spelling"
 )
 
 // Part is a part of an HTTP exchange that a value can come from.
@@ -51,6 +53,7 @@ type Source struct {
 	Lowercase   bool
 
 	declared   place
+	templates  spelling.Templates
 	isTemplate map[string]bool
 }
 

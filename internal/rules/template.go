@@ -5,10 +5,9 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-)
 
-// otherPath is the value of a path that fits none of its source's templates.
-const otherPath = "other"
+	"extauthz/internal/spelling"
+)
 
 var placeholder = regexp.MustCompile(`^\{[^{}]+\}$`)
 
@@ -16,8 +15,8 @@ func readTemplates(p *parser, d *sourceDraft, kv pair) {
 	if !p.onlyFrom(FromPath, d, kv) {
 		return
 	}
-	d.isTemplate = map[string]bool{otherPath: len(kv.value.Content) > 0}
-	var earlier templateTree
+	d.isTemplate = map[string]bool{spelling.Other: len(kv.value.Content) > 0}
+	d.templates.Lowercase = d.Lowercase
 	for _, item := range p.items(kv, `a list, such as ["/users/{id}"]`) {
 		if !p.expect(item, yaml.ScalarNode, "the template", `a path in quotes, such as "/users/{id}"`) {
 			continue
@@ -27,12 +26,10 @@ func readTemplates(p *parser, d *sourceDraft, kv pair) {
 			p.errorf(item, "the template is %s: %s", quote(template), fix)
 			continue
 		}
-		segments := strings.Split(d.cased(template), "/")
-		if first := earlier.covering(segments); first != "" {
+		if first := d.templates.Add(template); first != "" {
 			p.warnf(item, "template %s is never chosen, since %s fits the same paths first: move it up, or remove it",
 				quote(template), quote(first))
 		}
-		earlier.add(template, segments)
 		d.Templates, d.isTemplate[template] = append(d.Templates, template), true
 	}
 }
@@ -44,37 +41,10 @@ func templateFault(template string) string {
 			return `want each segment to be plain text or a whole {name}, such as "/users/{id}"`
 		}
 	}
-	if clean := cleanPath(template); clean != template {
+	// Escapes may be spelt either way.
+	var a spelling.Arena
+	if clean := a.Path(template, false); a.Unescape(clean) != a.Unescape(template) {
 		return "no path is spelt so once it is normalised: did you mean " + quote(clean) + "?"
 	}
 	return ""
-}
-
-// A templateTree holds templates by their segments.
-type templateTree struct {
-	template string // that ends here
-	next     map[string]*templateTree
-}
-
-const anySegment = "{}"
-
-func (t *templateTree) add(template string, segments []string) {
-	for _, segment := range segments {
-		t = ensure(&t.next, placeholder.ReplaceAllString(segment, anySegment))
-	}
-	t.template = template
-}
-
-// covering returns a template that fits every path that segments do, or "".
-func (t *templateTree) covering(segments []string) string {
-	switch {
-	case t == nil:
-		return ""
-	case len(segments) == 0:
-		return t.template
-	}
-	if found := t.next[segments[0]].covering(segments[1:]); found != "" || segments[0] == "" {
-		return found
-	}
-	return t.next[anySegment].covering(segments[1:])
 }

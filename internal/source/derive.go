@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"extauthz/internal/rules"
+	"extauthz/internal/spelling"
 )
 
 const (
@@ -32,7 +33,7 @@ type Derived struct {
 // nothing for usual requests once it has been used. What it returns lasts until Reset.
 type Deriver struct {
 	// These only grow within a call, so what points into them stays valid.
-	text        arena
+	text        spelling.Arena
 	entries     []rules.Entry
 	descriptors [][]rules.Entry
 	values      []string
@@ -45,10 +46,6 @@ type Deriver struct {
 	readings []reading
 	trail    []rules.Entry
 	missing  []string
-
-	// templates is the tree that was last used, which spares a shared lookup.
-	templates   *templateNode
-	templatesOf *rules.Source
 }
 
 // A reading is a source's values in one request. It has none if an input is missing.
@@ -165,7 +162,7 @@ func (d *Deriver) Normalize(domain *rules.Domain, entries []rules.Entry) []rules
 	normal := d.keep(entries)
 	for i, entry := range entries {
 		if source := domain.Source(entry.Key); source != nil {
-			normal[i].Value = d.normal(source, entry.Value)
+			normal[i].Value = source.Normalize(&d.text, entry.Value)
 		}
 	}
 	return normal

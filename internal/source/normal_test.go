@@ -5,32 +5,36 @@ import (
 	"math"
 	"net/url"
 	"path"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
-	"time"
-	"weak"
 
 	"pgregory.net/rapid"
 
 	"extauthz/internal/rules"
+	"extauthz/internal/spelling"
 )
 
-func from(part rules.Part) *rules.Source { return &rules.Source{Origin: rules.Origin{Part: part}} }
-
-func templated(templates ...string) *rules.Source {
-	return &rules.Source{Origin: rules.Origin{Part: rules.FromPath}, Templates: templates}
+// declared parses the inside of a source's map.
+func declared(keys string) *rules.Source {
+	set, problems := rules.Parse([]rules.File{{Data: []byte("{domain: d, sources: {k: {" + keys + "}}, descriptors: [{key: k}]}")}})
+	if set == nil {
+		panic(fmt.Sprint(problems))
+	}
+	return set.Domain("d").Source("k")
 }
 
-func lowered(source *rules.Source) *rules.Source {
-	source.Lowercase = true
-	return source
+func templated(templates ...string) *rules.Source {
+	return declared(`from: path, templates: ["` + strings.Join(templates, `", "`) + `"]`)
+}
+
+func normal(source *rules.Source, value string) string {
+	return source.Normalize(new(spelling.Arena), value)
 }
 
 // spellings gives, for each source, normal forms and other ways to write them.
 var spellings = map[*rules.Source]map[string][]string{
-	from(rules.FromPath): {
+	declared("from: path"): {
 		"/a/b": {
 			"/a/b?x=/../c", "/a/b#c?d", "//a///b", "/a/b/", "/a/./b/.", "/x/../a/b", "/../../a/b", "/a/x/%2e%2E/b", "/a/x/.%2e/b",
 			"/a;v=1/b;jsessionid=2", "/a/x/..;/b", "/a/;x/b", "/%61/%62", `\a\b`, `/a/x\..\b`, "a/b", "HTTP://h:80/a/b?c", `http://h\a/b`,
@@ -47,7 +51,7 @@ var spellings = map[*rules.Source]map[string][]string{
 		"/http:/h/a":  {"/http://h/a"},
 		"/%252e%252e": {"/%252%65%252e"},
 	},
-	lowered(from(rules.FromPath)): {"/a%2fb": {"/%41%2FB/"}},
+	declared("from: path, lowercase: true"): {"/a%2fb": {"/%41%2FB/"}},
 	templated("/v3/me", "/v3/{id}", "/{v}/you", "/v3/{id}/café", "/"): {
 		"/v3/me":        {"/v3//me/?a", "/v3%2Fme"},
 		"/v3/{id}":      {"/v3/7", "/v3/you", "/v3/a%2Fb", "/v3/7%2F..%2F..", "/v3%5c7"},
@@ -56,29 +60,28 @@ var spellings = map[*rules.Source]map[string][]string{
 		"/":             {"/v3/.."},
 		"other":         {"/v3", "/v3/", "/v3/7/8", "/V3/me"},
 	},
-	templated("/{page}"):          {"/{page}": {"/other"}, "other": {"/"}},
-	lowered(templated("/v/{ID}")): {"/v/{ID}": {"/V/7", "/%56/7"}},
-	from(rules.FromHost): {
+	templated("/{page}"): {"/{page}": {"/other"}, "other": {"/"}},
+	declared(`from: path, lowercase: true, templates: ["/v/{ID}"]`): {"/v/{ID}": {"/V/7", "/%56/7"}},
+	declared("from: host"): {
 		"api.test":      {"API.Test", "api.test:443", "api.test.", "API.test.:80", "api.test:"},
 		"[2001:db8::1]": {"[2001:DB8:0::01]:443", "2001:db8::1", "[2001:db8::1%25eth0]"},
 		"192.0.2.1":     {"192.0.2.1:80", "[::ffff:192.0.2.1]:80"},
 	},
-	from(rules.FromRemoteAddress): {
+	declared("from: remote_address"): {
 		"192.0.2.1":         {"192.0.2.1:4000", "::ffff:192.0.2.1", "[::FFFF:c000:201]:1"},
 		"2001:db8:1:2::/64": {"2001:DB8:1:2:3:4:5:6", "[2001:db8:1:2::9]:443", "2001:db8:1:2::1%eth0"},
 		"/run/envoy.sock":   nil,
 	},
-	from(rules.FromMethod):          {"POST": {"post"}},
-	from(rules.FromHeader):          {"Key": {" Key\t"}},
-	lowered(from(rules.FromHeader)): {"é\xff\uFFFDa": {"É\xff\uFFFDA"}},
+	declared("from: method"):                    {"POST": {"post"}},
+	declared("from: header.h"):                  {"Key": {" Key\t"}},
+	declared("from: header.h, lowercase: true"): {"é\xff\uFFFDa": {"É\xff\uFFFDA"}},
 }
 
 func TestSpellings(t *testing.T) {
-	var d Deriver
 	for source, forms := range spellings {
 		for want, others := range forms {
 			for _, text := range append(others, want) {
-				if got := d.normal(source, text); got != want {
+				if got := normal(source, text); got != want {
 					t.Errorf("%q becomes %q, want %q", text, got, want)
 				}
 			}
@@ -87,10 +90,9 @@ func TestSpellings(t *testing.T) {
 }
 
 func checkIdempotent(t rapid.TB, text string) {
-	var d Deriver
 	for source := range spellings {
-		once := d.normal(source, text)
-		if twice := d.normal(source, once); twice != once {
+		once := normal(source, text)
+		if twice := normal(source, once); twice != once {
 			t.Fatalf("%+v: %q becomes %q, and then %q", *source, text, once, twice)
 		}
 	}
@@ -122,7 +124,7 @@ func TestPathsAgreeWithABackend(t *testing.T) {
 			t.Fatal(err)
 		}
 		want := (&url.URL{Path: path.Clean(decoded)}).EscapedPath()
-		if got := new(arena).path(target, false); got != want {
+		if got := new(spelling.Arena).Path(target, false); got != want {
 			t.Fatalf("%q becomes %q, want %q", target, got, want)
 		}
 	})
@@ -134,30 +136,16 @@ func TestTheFirstTemplateThatFitsWins(t *testing.T) {
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		templates := rapid.SliceOfN(paths("a", "b", "{x}"), 1, 20).Draw(t, "templates")
-		target, want := paths("a", "b", "c").Draw(t, "path"), other
+		target, want := paths("a", "b", "c").Draw(t, "path"), spelling.Other
 		for _, template := range slices.Backward(templates) {
 			if fits, _ := path.Match(strings.ReplaceAll(template, "{x}", "*"), target); fits {
 				want = template
 			}
 		}
-		if got := new(Deriver).normal(templated(templates...), target); got != want {
+		if got := normal(templated(templates...), target); got != want {
 			t.Fatalf("got %q, want %q", got, want)
 		}
 	})
-}
-
-func TestTreesGoWithTheirRules(t *testing.T) {
-	source := templated("/a")
-	key := weak.Make(source)
-	if first, second := treeOf(source), treeOf(source); first != second {
-		t.Error("the tree was built twice")
-	}
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); runtime.GC() {
-		if _, kept := trees.Load(key); !kept {
-			return
-		}
-	}
-	t.Error("the tree outlived its source")
 }
 
 func TestTrustedHops(t *testing.T) {
@@ -180,7 +168,7 @@ func TestTrustedHops(t *testing.T) {
 		{"", 1, "10.0.0.1"},
 		{"192.0.2.1", 0, "10.0.0.1"},
 	} {
-		source := from(rules.FromRemoteAddress)
+		source := declared("from: remote_address")
 		source.TrustedHops = c.hops
 		d := Deriver{raw: raw(Peer, peer, forwardedFor.String(), c.forwarded)}
 		if got := d.collect(source); !slices.Equal(got, []string{c.want}) {

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"extauthz/internal/rules"
+	"extauthz/internal/spelling"
 )
 
 const (
@@ -94,7 +95,7 @@ func (in input) is(text string) bool {
 func (in input) listed(raw []rules.Entry) bool {
 	if len(raw) > 0 {
 		for item := range strings.SplitSeq(raw[0].Value, ",") {
-			if in.is(trim(item)) {
+			if in.is(spelling.Trim(item)) {
 				return true
 			}
 		}

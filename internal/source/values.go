@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"extauthz/internal/rules"
+	"extauthz/internal/spelling"
 )
 
 // fewValues is as many as are quicker to scan than to hash.
@@ -26,7 +26,7 @@ func (d *Deriver) collect(source *rules.Source) []string {
 		if source.TrustedHops > 0 {
 			item = client(item, forwardedFor.value(d.raw), source.TrustedHops)
 		}
-		value := d.normal(source, item)
+		value := source.Normalize(&d.text, item)
 		few := d.values[first:min(len(d.values), first+fewValues)]
 		if value == "" || slices.Contains(few, value) || seen[value] {
 			continue
@@ -45,34 +45,6 @@ func (d *Deriver) collect(source *rules.Source) []string {
 	return d.values[first:]
 }
 
-// normal returns the one spelling of a value.
-func (d *Deriver) normal(source *rules.Source, value string) string {
-	if value == "" {
-		return ""
-	}
-	switch source.Part {
-	case rules.FromPath:
-		if len(source.Templates) > 0 {
-			return d.template(source, value)
-		}
-		value = d.text.path(value, false)
-	case rules.FromHost:
-		value = d.text.host(value)
-	case rules.FromRemoteAddress:
-		value = d.text.address(value)
-	case rules.FromMethod:
-		// Methods have case, but many frameworks ignore it.
-		value = d.text.mapped(value, unicode.ToUpper)
-	case rules.FromHeader, rules.FromResponseHeader:
-		value = trim(value)
-	case rules.FromQuery, rules.FromClaim, rules.FromPrincipal:
-	}
-	if source.Lowercase {
-		value = d.text.mapped(value, unicode.ToLower)
-	}
-	return value
-}
-
 // items walks over the values that a request has at one origin.
 type items struct {
 	rules.Origin
@@ -89,12 +61,12 @@ func itemsAt(raw []rules.Entry, origin rules.Origin) items {
 	return items{Origin: origin, rest: text}
 }
 
-func (it *items) next(text *arena) (item string, ok bool) {
+func (it *items) next(text *spelling.Arena) (item string, ok bool) {
 	for !it.done {
 		switch {
 		case it.Part == rules.FromQuery:
-			if name, value, _ := strings.Cut(it.cut("&"), "="); text.unescape(name) == it.Name {
-				return text.unescape(value), true
+			if name, value, _ := strings.Cut(it.cut("&"), "="); text.Unescape(name) == it.Name {
+				return text.Unescape(value), true
 			}
 		case (it.Part == rules.FromHeader || it.Part == rules.FromResponseHeader) && !holdsCommas(it.Name):
 			return it.cut(","), true

@@ -1,4 +1,6 @@
-package source
+// Package spelling gives each part of a request one spelling, so that no client
+// escapes a limit by another. Rule files are spelt by the same code.
+package spelling
 
 import (
 	"strings"
@@ -6,17 +8,17 @@ import (
 	"unsafe"
 )
 
-// An arena holds the strings that a call makes. They last until it is emptied.
-type arena []byte
+// An Arena holds the strings that a call makes. They last until it is emptied.
+type Arena []byte
 
 // since returns what has been appended from start on.
-func (a *arena) since(start int) string {
+func (a *Arena) since(start int) string {
 	b := (*a)[start:]
 	return unsafe.String(unsafe.SliceData(b), len(b))
 }
 
-// mapped is strings.Map, but keeps invalid UTF-8 as it is.
-func (a *arena) mapped(text string, mapping func(rune) rune) string {
+// Mapped is strings.Map, but keeps invalid UTF-8 as it is.
+func (a *Arena) Mapped(text string, mapping func(rune) rune) string {
 	start := len(*a)
 	for i, r := range text {
 		if r == utf8.RuneError && !strings.HasPrefix(text[i:], "\uFFFD") {
@@ -28,9 +30,9 @@ func (a *arena) mapped(text string, mapping func(rune) rune) string {
 	return a.since(start)
 }
 
-// unescape decodes a parameter's name or value. Unlike url.QueryUnescape it keeps
+// Unescape decodes a parameter's name or value. Unlike url.QueryUnescape it keeps
 // a broken escape, as most backends do.
-func (a *arena) unescape(text string) string {
+func (a *Arena) Unescape(text string) string {
 	if !strings.ContainsAny(text, "%+") {
 		return text
 	}
@@ -66,4 +68,5 @@ func hexValue(c byte) byte {
 	return 16
 }
 
-func trim(text string) string { return strings.Trim(text, " \t") }
+// Trim drops the space that HTTP allows around a value.
+func Trim(text string) string { return strings.Trim(text, " \t") }

@@ -1,14 +1,14 @@
-package source
+package spelling
 
 import (
 	"bytes"
 	"strings"
 )
 
-// path returns the normal form of a request's target. A byte is escaped only if it
+// Path returns the normal form of a request's target. A byte is escaped only if it
 // is unprintable, outside ASCII or would mean something else, and then in capitals.
 // With loose set, escaped slashes part segments too.
-func (a *arena) path(target string, loose bool) string {
+func (a *Arena) Path(target string, loose bool) string {
 	if end := strings.IndexAny(target, "?#"); end >= 0 {
 		target = target[:end]
 	}
@@ -31,7 +31,7 @@ func (a *arena) path(target string, loose bool) string {
 }
 
 // segment appends text's first segment without its parameters, and returns the rest.
-func (a *arena) segment(text string, loose bool) (rest string) {
+func (a *Arena) segment(text string, loose bool) (rest string) {
 	const hex = "0123456789ABCDEF"
 	for parameters := false; text != ""; {
 		c, size := firstByte(text)
