@@ -33,7 +33,8 @@ import (
 	"extauthz/internal/sync"
 )
 
-// shutdownGrace bounds the wait for calls in flight and for open streams.
+// shutdownGrace bounds the wait for calls in flight and for open streams, besides
+// their turns in a queue.
 const shutdownGrace = 3 * time.Second
 
 // A server is the parts of one node.
@@ -75,7 +76,7 @@ func (c *serveCmd) Run(env *environment) error {
 	defer ports.close()
 	s.loaded(set, problems)
 	s.log.Info("listening", "grpc", ports.grpc.Addr().String(), "http", ports.http.Addr().String(),
-		"admin", ports.admin.Addr().String(), "node", nodeName(s.node.Stats().Self), "version", version,
+		"admin", ports.admin.Addr().String(), "node", nodeName(s.node.Stats(time.Now()).Self), "version", version,
 		"max_memory", humanize.IBytes(uint64(s.limiter.Table().Stats().MaxBytes)))
 
 	// A part that fails stops the node as a signal would.
@@ -143,7 +144,7 @@ func (c *serveCmd) assemble(set *rules.Set, log *slog.Logger) (*server, error) {
 
 	sources.Rules, sources.Table, sources.Doors, sources.Ready = s.limiter.Rules, table.Stats, s.doors.Stats, s.ready.Load
 	sources.Governor, sources.Leases = s.governor, s.leases
-	sources.Cluster = func() admin.Cluster { return clusterSnapshot(s.node.Stats()) }
+	sources.Cluster = func() admin.Cluster { return clusterSnapshot(s.node.Stats(time.Now())) }
 	sources.Decisions = func() stats.Snapshot { return s.recorder.Snapshot(time.Now()) }
 	registry := prometheus.NewRegistry()
 	admin.Register(registry, sources)
@@ -169,7 +170,7 @@ func (s *server) drain(delay time.Duration) {
 	s.log.Info("stopping", "drain_delay", delay.String())
 	time.Sleep(delay)
 
-	ctx, cancel := context.WithTimeout(context.Background(), shutdownGrace)
+	ctx, cancel := context.WithTimeout(context.Background(), shutdownGrace+s.limiter.Rules().LongestDelay())
 	defer cancel()
 	var closing errgroup.Group
 	for _, server := range []*http.Server{s.http, s.admin} {

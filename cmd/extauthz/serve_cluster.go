@@ -26,7 +26,7 @@ func (s *server) follow(ctx context.Context) {
 			s.setReady(ready)
 			s.log.Info("readiness changed", "ready", ready)
 		}
-		after := s.node.Stats()
+		after := s.node.Stats(time.Now())
 		logClusterChange(s.log, before, after)
 		before = after
 		unreleased = logUnreleased(s.log, unreleased, s.leases().Unreleased)

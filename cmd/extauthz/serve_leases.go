@@ -5,10 +5,9 @@ import (
 	"time"
 
 	"extauthz/internal/limiter"
-	"extauthz/internal/meter"
 )
 
-func (s *server) leases() limiter.LeaseStats { return s.limiter.Leases(meter.At(time.Now())) }
+func (s *server) leases() limiter.LeaseStats { return s.limiter.Leases(s.node.At(time.Now())) }
 
 // logUnreleased writes a line when leases begin to only expire, and returns the new state.
 func logUnreleased(log *slog.Logger, before, after bool) bool {

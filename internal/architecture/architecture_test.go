@@ -18,7 +18,7 @@ import (
 var core = []string{"sync", "limiter", "source", "spelling", "adaptive", "rules", "counter", "meter", "wire"}
 
 // onTheClock lists the core's files that run it on a real clock.
-var onTheClock = []string{"sync/node.go"}
+var onTheClock = []string{"sync/node.go", "sync/wall_fault.go"}
 
 var outsideWorld = regexp.MustCompile(`^(os|net|net/http|log.*|google.golang.org/grpc.*|github.com/(nats-io|prometheus)/.*)$`)
 

@@ -34,6 +34,8 @@ type Place struct {
 	// alone is set if no other bucket has a say in the call's turn.
 	alone bool
 	turn  atomic.Int64
+	// Longest is the wait that the call was given at first.
+	Longest time.Duration
 	// Moved is sent on when the turn has become an earlier one.
 	Moved chan struct{}
 }
@@ -164,7 +166,8 @@ func (l *Limiter) enqueue(now meter.Time, call *Call) {
 	}
 	claim := &call.claims[slowest.claim]
 	call.place = &Place{
-		key: call.txn.Refs[slowest.claim].Key, limit: slowest.limit, cost: claim.price, alone: call.queues == 1, Moved: make(chan struct{}, 1),
+		key: call.txn.Refs[slowest.claim].Key, limit: slowest.limit, cost: claim.price, alone: call.queues == 1,
+		Longest: claim.delay, Moved: make(chan struct{}, 1),
 	}
 	call.place.turn.Store(int64(now.Add(claim.delay)))
 	l.lines.join(now, call.place, claim.spare)

@@ -147,3 +147,13 @@ func quoteIfNeeded(text, separators string) string {
 	}
 	return text
 }
+
+// LongestDelay is the most that any of the limits makes a call wait in a queue.
+func (s *Set) LongestDelay() (longest time.Duration) {
+	for _, rule := range s.rules {
+		for i := range rule.Limits {
+			longest = max(longest, rule.Limits[i].MaxDelay)
+		}
+	}
+	return longest
+}

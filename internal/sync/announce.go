@@ -4,8 +4,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"extauthz/internal/meter"
 )
 
 const (
@@ -66,7 +64,8 @@ func (p *Protocol) Announce(now time.Time) time.Duration {
 	}
 	m := message{kind: announcement}
 	if f.greeting.Swap(false) || now.Sub(f.beat) >= heartbeat {
-		f.beat = now
+		f.beat, m.rules = now, []byte(p.limiter.Rules().Version())
+		p.tellTime(now, &m)
 		p.mu.Lock()
 		m.members, m.clock = p.liveMembers(), p.clock
 		p.mu.Unlock()
@@ -84,10 +83,10 @@ func (p *Protocol) drain(now time.Time, last *message) {
 	f := &p.feed
 	publish := func(m *message, records []byte) {
 		m.sequence = f.sequence.Add(1)
-		p.send(countsSubject, m, append(make([]byte, 0, len(records)+len(m.members)+32), records...))
+		p.send(countsSubject, m, append(make([]byte, 0, len(records)+len(m.members)+80), records...))
 	}
 	f.pending.Store(false)
-	f.records = p.table.Drain(meter.At(now), f.records[:0], messageSize, func(records []byte) []byte {
+	f.records = p.table.Drain(p.At(now), f.records[:0], messageSize, func(records []byte) []byte {
 		publish(&message{kind: announcement}, records)
 		return records[:0]
 	})
@@ -112,6 +111,9 @@ func (p *Protocol) receiveAnnouncement(now time.Time, from *peer, m *message) {
 			c.lost = m.sequence - 1
 		}
 		c.sequence = m.sequence
+	}
+	if m.rules != nil && string(m.rules) != from.rules {
+		from.rules = string(m.rules)
 	}
 	if m.members != nil && !p.Ready() {
 		p.introduce(m.memberSet())

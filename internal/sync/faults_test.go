@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 	"time"
+
+	"extauthz/internal/meter"
 )
 
 func (w *world) wantRemaining(nodes []*node, descriptor string, want int) {
@@ -40,7 +42,7 @@ func TestAJoinerIsExactBeforeItIsReady(t *testing.T) {
 	w := newWorld(t, 1, 2, limitOf(100, "hour"))
 	spend(w.nodes, 100, "k=a")
 	joiner := w.start()
-	w.runUntil("the joiner hears a peer", func() bool { return len(joiner.Stats().Peers) > 0 })
+	w.runUntil("the joiner hears a peer", func() bool { return len(joiner.Stats(w.now).Peers) > 0 })
 	if joiner.do(request(1, "k=a")).admitted() {
 		t.Error("the joiner admitted a call on a spent key")
 	}
@@ -60,7 +62,7 @@ func TestARollingRestartKeepsTheCounts(t *testing.T) {
 		if got := spend(w.nodes[3:], 30, "k=a"); got != 10 {
 			t.Errorf("%s: admitted %d, want the 10 that were left", name, got)
 		}
-		if peers := w.nodes[3].Stats().Peers; len(peers) != 2 {
+		if peers := w.nodes[3].Stats(w.now).Peers; len(peers) != 2 {
 			t.Errorf("%s: peers %v, want only the two new ones", name, peers)
 		}
 	}
@@ -200,4 +202,74 @@ func FuzzReceive(f *testing.F) {
 		w.run(2 * time.Second)
 		w.checkWait(w.nodes[0].do(request(1, "k=a")))
 	})
+}
+
+func TestOneWrongClockChangesNoVerdict(t *testing.T) {
+	for _, nodes := range []int{2, 3, 5} {
+		for _, step := range []time.Duration{time.Hour, -time.Hour, 400 * 24 * time.Hour} {
+			w := newWorld(t, 1, nodes, limitOf(10, "minute"))
+			spend(w.nodes, 6, "k=a")
+			w.nodes[0].skew = step
+			w.run(time.Second)
+			joiner := w.startWithSkew(-3 * step)
+			w.runUntil("a joiner is ready", joiner.Ready)
+			w.run(15 * time.Second)
+			first := spend(w.nodes, 20, "k=a")
+			w.run(62 * time.Second)
+			if second := spend(w.nodes, 20, "k=a"); first != 4 || second != 10 {
+				t.Errorf("%d nodes, a step of %v: admitted %d and then %d, want 4 and 10", nodes, step, first, second)
+			}
+			if skew := w.nodes[0].Stats(w.now).Skew; (skew - step).Abs() > time.Second {
+				t.Errorf("the node reports a skew of %v, want %v", skew, step)
+			}
+		}
+	}
+}
+
+func TestTheClusterFollowsAStepOfMostClocks(t *testing.T) {
+	for _, step := range []time.Duration{time.Hour, -time.Hour} {
+		w := newWorld(t, 1, 3, limitOf(10, "minute"))
+		w.nodes[0].skew, w.nodes[1].skew = step, step
+		w.run(11 * time.Second)
+		for i, n := range w.nodes {
+			if off := n.At(w.now).Sub(meter.At(w.now.Add(step))); off.Abs() > time.Millisecond {
+				t.Errorf("node %d is %v off the majority's time", i, off)
+			}
+		}
+	}
+}
+
+func TestARestartedNodeLeavesUnreachablePeersTheirParts(t *testing.T) {
+	w := newWorld(t, 1, 0, limitOf(30, "hour"))
+	w.busDown = true
+	for range 3 {
+		w.start().Assume(3)
+	}
+	w.run(3 * time.Second)
+	if got := w.flood(w.nodes, 300, time.Second, "k=a"); got != 30 {
+		t.Errorf("admitted %d of 30 without the bus", got)
+	}
+	w.busDown = false
+	w.run(2 * time.Second)
+	if got, peers := spend(w.nodes[:1], 40, "k=b"), w.nodes[0].Stats(w.now).Peers; got != 30 || len(peers) != 2 {
+		t.Errorf("admitted %d of 30 on one node, whose peers are %+v", got, peers)
+	}
+
+	w = newWorld(t, 1, 0, limitOf(30, "hour"))
+	first := w.start()
+	first.Assume(3)
+	w.runUntil("the first node is ready", first.Ready)
+	if got := spend(w.nodes, 40, "k=a"); got != 30 {
+		t.Errorf("admitted %d of 30 on the first node to come back", got)
+	}
+}
+
+func TestAPanicInAWaitingCallFailsOnlyThatCall(t *testing.T) {
+	w := newWorld(t, 1, 3, limitOf(1, "minute"))
+	broken, sound := w.nodes[0].send(0, request(1, "k=a")), w.nodes[0].send(0, request(1, "k=b"))
+	w.run(time.Microsecond)
+	broken.Verdict.Details = nil
+	if w.run(time.Millisecond); broken.failure == nil || !sound.admitted() || spend(w.nodes, 3, "k=c") != 1 {
+		t.Errorf("the broken call ended with %v, and the sound one with %+v", broken.failure, sound.Verdict)
+	}
 }

@@ -69,8 +69,9 @@ func (p *Protocol) servePage(now time.Time, m *message) {
 	heard := m.memberSet()
 	reply := message{kind: page, clock: m.clock, first: m.first, sequence: p.feed.sequence.Load()}
 	keep := func(cell *meter.Cell) bool { return counter.Touched(cell) || cell.Node == p.self || !heard[cell.Node] }
-	records, next := p.table.Page(meter.At(now), unpackCursor(m.first), keep, nil, messageSize)
+	records, next := p.table.Page(p.At(now), unpackCursor(m.first), keep, nil, messageSize)
 	reply.next = packCursor(next)
+	p.tellTime(now, &reply)
 	p.send(addressed(countsSubject, m.from), &reply, records)
 }
 

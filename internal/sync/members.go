@@ -18,6 +18,8 @@ const (
 	// forgetAfter is how long a silent peer stays a member, counting only time in
 	// which it could have been heard.
 	forgetAfter = 30 * time.Second
+	// assumedFor is how long a restarted node that reaches nobody leaves its old peers their parts.
+	assumedFor = 5 * time.Minute
 )
 
 // members is whom the node shares limits with.
@@ -47,7 +49,20 @@ type peer struct {
 	// deferred is the peer's ask, while this node's round has the earlier claim.
 	deferred *message
 
-	copy tableCopy
+	copy  tableCopy
+	clock clockReading
+	rules string
+}
+
+// Assume tells a restarted node how many members its cluster had. If it cannot reach
+// the bus, they may well be spending, so it must not take itself to be alone.
+func (p *Protocol) Assume(members int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i := 1; i < members && p.transport != nil; i++ {
+		p.peers = append(p.peers, &peer{heard: p.started.Add(-1), missed: forgetAfter - aloneAfter/2})
+	}
+	p.updateView()
 }
 
 // hear notes a sign of life. It returns nil for a node that has left.
@@ -109,6 +124,7 @@ func (p *Protocol) checkPeers(now time.Time) {
 		elapsed = 0
 	}
 	p.checked.Store(int64(now.Sub(p.started)))
+	p.agreeTime(now)
 	maps.DeleteFunc(p.departed, func(_ meter.NodeID, at time.Time) bool { return now.Sub(at) > forgetAfter })
 
 	unheard := func(d time.Duration) func(*peer) bool {
@@ -124,7 +140,7 @@ func (p *Protocol) checkPeers(now time.Time) {
 		if !peer.live && p.transport.Reachable() {
 			peer.missed += elapsed
 		}
-		if !peer.live && (peer.missed >= forgetAfter || p.replace(peer)) {
+		if !peer.live && (peer.missed >= forgetAfter || peer.id == 0 && now.Sub(peer.heard) > assumedFor || p.replace(peer)) {
 			p.forget(peer)
 		}
 	}
@@ -166,7 +182,7 @@ func (p *Protocol) updateView() bool {
 		if peer.live {
 			view.Nodes++
 		} else {
-			lastContact = max(lastContact, meter.At(peer.heard))
+			lastContact = max(lastContact, p.At(peer.heard))
 		}
 	}
 	view.Members = view.Nodes

@@ -3,6 +3,7 @@ package sync
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 
 	"extauthz/internal/counter"
 	"extauthz/internal/meter"
@@ -39,6 +40,9 @@ const (
 	fieldNext
 	fieldEverything
 	fieldMembers
+	fieldWall
+	fieldAgreed
+	fieldRules
 )
 
 // message is everything but the records, which go straight to the table.
@@ -57,13 +61,20 @@ type message struct {
 	everything bool
 	// members are the nodes that the sender hears, four bytes each.
 	members []byte
+	// wall is the sender's own clock, and agreed the cluster's once the sender is ready.
+	wall, agreed meter.Time
+	// rules is the version of the sender's rules.
+	rules []byte
 	// records is set by decode if the message has any.
 	records bool
 }
 
 const (
-	keySize = len(counter.Key{})
-	idSize  = 4
+	keySize    = len(counter.Key{})
+	idSize     = 4
+	maxVersion = 32
+	// lastTime leaves room to add any period.
+	lastTime = math.MaxInt64 - 2*meter.Time(meter.MaxPeriod)
 )
 
 func (m *message) ticket() counter.Ticket { return counter.Ticket{Clock: m.clock, Node: m.from} }
@@ -84,6 +95,11 @@ func (p *Protocol) send(subject string, m *message, b []byte) {
 	b = wire.AppendUint(b, fieldSequence, m.sequence)
 	b = wire.AppendUint(b, fieldFirst, m.first)
 	b = wire.AppendUint(b, fieldNext, m.next)
+	b = wire.AppendUint(b, fieldWall, uint64(m.wall))
+	b = wire.AppendUint(b, fieldAgreed, uint64(m.agreed))
+	if len(m.rules) > 0 {
+		b = wire.AppendBytes(b, fieldRules, m.rules)
+	}
 	if m.everything {
 		b = wire.AppendUint(b, fieldEverything, 1)
 	}
@@ -121,6 +137,12 @@ func decode(data []byte) (m message, err error) {
 			m.everything = fields.Uint != 0
 		case fieldMembers:
 			m.members = fields.Bytes
+		case fieldWall:
+			m.wall = meter.Time(fields.Uint)
+		case fieldAgreed:
+			m.agreed = meter.Time(fields.Uint)
+		case fieldRules:
+			m.rules = fields.Bytes[:min(len(fields.Bytes), maxVersion)]
 		}
 	}
 	switch {
@@ -128,6 +150,8 @@ func decode(data []byte) (m message, err error) {
 		return m, fields.Err()
 	case m.kind == 0 || m.from == 0:
 		return m, errors.New("no kind or sender")
+	case min(m.wall, m.agreed) < 0 || max(m.wall, m.agreed) > lastTime:
+		return m, errors.New("a clock is out of range")
 	case len(m.keys)%keySize != 0 || len(m.members)%idSize != 0:
 		return m, errors.New("a list is cut short")
 	}

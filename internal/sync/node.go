@@ -7,7 +7,6 @@ import (
 
 	"extauthz/internal/counter"
 	"extauthz/internal/limiter"
-	"extauthz/internal/meter"
 )
 
 // Bus is a Transport that also delivers.
@@ -58,25 +57,29 @@ func NewNode(l *limiter.Limiter, bus Bus) *Node {
 func (n *Node) Decide(ctx context.Context, now time.Time, call *limiter.Call) {
 	deadline, timed := ctx.Deadline()
 	if call.Request.Deadline = 0; timed {
-		call.Request.Deadline = meter.At(now).Add(deadline.Sub(now))
+		call.Request.Deadline = n.At(now).Add(deadline.Sub(now))
 	}
 	if !n.Begin(now, call) {
-		done := make(chan struct{})
-		n.Wait(now, deadline, call, func() { close(done) })
-		<-done
+		done := make(chan error, 1)
+		n.Wait(now, deadline, call, func(failure error) { done <- failure })
+		if failure := <-done; failure != nil {
+			panic(failure) // for the door, which refuses the call and logs it
+		}
 	}
 	place := call.Place()
 	if place != nil {
-		awaitTurn(ctx, now, place)
+		n.awaitTurn(ctx, place)
 	}
 	if (place != nil || len(call.Verdict.Lease) > 0) && ctx.Err() != nil {
 		n.Abandon(time.Now(), call)
 	}
 }
 
-// awaitTurn counts from when the call began, so that a step of the clock cannot prolong it.
-func awaitTurn(ctx context.Context, began time.Time, place *limiter.Place) {
-	left := func() time.Duration { return place.Turn().Sub(meter.At(began)) - time.Since(began) }
+func (n *Node) awaitTurn(ctx context.Context, place *limiter.Place) {
+	// The clock is read once, so that a step of it cannot prolong the wait.
+	began := time.Now()
+	at := n.At(began)
+	left := func() time.Duration { return min(place.Turn().Sub(at), place.Longest) - time.Since(began) }
 	timer := time.NewTimer(left())
 	defer timer.Stop()
 	for {
@@ -118,7 +121,7 @@ func (n *Node) sweep(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticks:
-			n.table.Sweep(meter.At(time.Now()))
+			n.table.Sweep(n.At(time.Now()))
 		}
 	}
 }

@@ -37,12 +37,14 @@ type Transport interface {
 	Reachable() bool
 }
 
-// Alarms is how a Protocol asks to be run. No method may block or call back.
+// Alarms is how a Protocol asks to be run, and reads the wall clock. No method may block or call back.
 type Alarms interface {
 	// Tick asks for a call of Protocol.Tick after d, in place of the last one.
 	Tick(d time.Duration)
 	// Announce asks for a call of Protocol.Announce at once.
 	Announce()
+	// Wall returns what the wall clock showed at a time of the monotonic one.
+	Wall(now time.Time) meter.Time
 }
 
 // Rounds have subjects of their own, so that they never queue behind counts.
@@ -69,6 +71,7 @@ type Protocol struct {
 	ready  atomic.Bool
 	// checked is when the peers were last looked over, as time since started.
 	checked atomic.Int64
+	time    timekeeping
 	totals  totals
 	feed    feed
 
@@ -85,6 +88,7 @@ type Protocol struct {
 // a nil transport it never will. Call Tick and Announce to start it.
 func NewProtocol(now time.Time, l *limiter.Limiter, transport Transport, alarms Alarms) *Protocol {
 	p := &Protocol{self: l.Table().View().Self, limiter: l, table: l.Table(), transport: transport, alarms: alarms, started: now}
+	p.time.agreed.Store(int64(alarms.Wall(now)))
 	p.behind.Store(transport != nil)
 	p.ready.Store(transport == nil)
 	return p
@@ -105,10 +109,13 @@ func (p *Protocol) Receive(now time.Time, data []byte) {
 	if err == nil && m.from == p.self {
 		return
 	}
+	if err == nil {
+		p.adoptTime(now, &m)
+	}
 	if err == nil && m.kind == outcome {
-		err = p.table.MergeOutcome(meter.At(now), data, m.ticket())
+		err = p.table.MergeOutcome(p.At(now), data, m.ticket())
 	} else if err == nil && m.records {
-		err = p.table.Merge(meter.At(now), data)
+		err = p.table.Merge(p.At(now), data)
 	}
 	if err != nil {
 		p.totals.malformed.Add(1)
@@ -122,6 +129,7 @@ func (p *Protocol) Receive(now time.Time, data []byte) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if from := p.hear(now, m.from); from != nil {
+		p.readClock(now, from, &m)
 		switch m.kind {
 		case announcement:
 			p.receiveAnnouncement(now, from, &m)

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"extauthz/internal/counter"
-	"extauthz/internal/meter"
 )
 
 const (
@@ -104,7 +103,7 @@ func (p *Protocol) conclude(now time.Time) {
 	}
 	var records []byte
 	for i, n := 0, keysOf(&r.ask); i < n; i++ {
-		records = p.table.Conclude(meter.At(now), keyOf(&r.ask, i), r.ask.ticket(), records)
+		records = p.table.Conclude(p.At(now), keyOf(&r.ask, i), r.ask.ticket(), records)
 		if len(records) >= messageSize || i == n-1 {
 			p.send(roundSubject, &message{kind: outcome, clock: r.ask.clock}, records)
 			records = nil
@@ -168,7 +167,7 @@ func (p *Protocol) answer(now time.Time, to *peer, m *message) {
 	reply := message{kind: answer, clock: m.clock}
 	var records []byte
 	for i, n := 0, keysOf(m); i < n; i++ {
-		records = p.table.Hold(meter.At(now), keyOf(m, i), m.ticket(), keep, records)
+		records = p.table.Hold(p.At(now), keyOf(m, i), m.ticket(), keep, records)
 		if len(records) >= messageSize || i == n-1 {
 			reply.first, reply.next = reply.next, uint64(i+1)
 			p.send(to.roundSubject, &reply, records)

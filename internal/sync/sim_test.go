@@ -125,14 +125,14 @@ func (w *world) runUntil(what string, done func() bool) time.Duration {
 // late is the number of late decisions on all nodes.
 func (w *world) late() (total uint64) {
 	for _, n := range w.nodes {
-		total += n.Stats().Late
+		total += n.Stats(w.now).Late
 	}
 	return total
 }
 
 func (w *world) rounds() (total uint64) {
 	for _, n := range w.nodes {
-		total += n.Stats().Rounds
+		total += n.Stats(w.now).Rounds
 	}
 	return total
 }
@@ -154,8 +154,10 @@ type node struct {
 	tick, announce int
 }
 
-func (w *world) start() *node {
-	n := &node{w: w, arrival: map[*node]time.Time{}}
+func (w *world) start() *node { return w.startWithSkew(0) }
+
+func (w *world) startWithSkew(skew time.Duration) *node {
+	n := &node{w: w, skew: skew, arrival: map[*node]time.Time{}}
 	table := counter.New(counter.Options{Self: meter.NodeID(w.rand.Uint32() | 1), MaxBytes: 1 << 30, Announce: true})
 	n.Protocol = sync.NewProtocol(w.now, limiter.New(table, w.rules, limiter.Options{}), n, alarms{n})
 	n.subjects = n.Subjects()
@@ -165,7 +167,7 @@ func (w *world) start() *node {
 	return n
 }
 
-func (n *node) clock() time.Time { return n.w.now.Add(n.skew) }
+func (n *node) clock() time.Time { return n.w.now }
 
 // after runs something on the node, once it is able to.
 func (n *node) after(d time.Duration, run func()) {
@@ -218,6 +220,8 @@ func (a alarms) Tick(d time.Duration) {
 	})
 }
 
+func (a alarms) Wall(now time.Time) meter.Time { return meter.At(now.Add(a.n.skew)) }
+
 func (a alarms) Announce() { a.announceAfter(0) }
 
 func (a alarms) announceAfter(d time.Duration) {
@@ -234,6 +238,7 @@ func (a alarms) announceAfter(d time.Duration) {
 type call struct {
 	limiter.Call
 	sent, settled time.Time
+	failure       error
 	// then, if set, runs just after the call is settled.
 	then func()
 }
@@ -255,14 +260,15 @@ func (n *node) send(d time.Duration, c *call) *call {
 	w := n.w
 	n.after(d, func() {
 		c.sent = w.now
-		done := func() {
+		done := func(failure error) {
+			c.failure = failure
 			c.settled = w.now
 			if w.decided = append(w.decided, c); c.then != nil {
 				w.after(0, c.then)
 			}
 		}
 		if n.Begin(n.clock(), &c.Call) {
-			done()
+			done(nil)
 		} else {
 			n.Wait(n.clock(), n.clock().Add(20*time.Millisecond), &c.Call, done)
 		}
@@ -309,6 +315,9 @@ func (w *world) flood(nodes []*node, calls int, span time.Duration, descriptor s
 
 func (w *world) checkWait(c *call) {
 	w.tb.Helper()
+	if c.failure != nil {
+		w.tb.Fatal(c.failure)
+	}
 	if wait := c.settled.Sub(c.sent); c.settled.IsZero() || wait > 10*time.Millisecond {
 		w.tb.Fatalf("a call sent at %v was settled at %v, want within 10 ms", c.sent, c.settled)
 	}

@@ -15,6 +15,8 @@ type totals struct {
 type Stats struct {
 	Self  meter.NodeID
 	Peers []Peer
+	// Skew is how far the node's wall clock is ahead of the cluster's time.
+	Skew time.Duration
 	// Behind is set while the node is fetching counts that it may lack.
 	Behind bool
 	// Minority is set while the node enforces only its side's part of each limit.
@@ -33,24 +35,33 @@ type Stats struct {
 
 // Peer is another member of the cluster.
 type Peer struct {
+	// ID is zero for a member from before this node restarted, of which only the number is known.
 	ID meter.NodeID
 	// Live is unset once the peer is silent.
 	Live  bool
 	Heard time.Time
+	// Skew includes the least delay of its messages, as if its clock were behind by that.
+	Skew time.Duration
+	// Rules is the version of its rules.
+	Rules string
 }
 
 // Stats returns the node's peers and totals.
-func (p *Protocol) Stats() Stats {
+func (p *Protocol) Stats(now time.Time) Stats {
 	t := &p.totals
 	s := Stats{
-		Self: p.self, Behind: p.behind.Load(), Minority: p.table.View().Minority(),
+		Self: p.self, Skew: p.alarms.Wall(now).Sub(p.At(now)), Behind: p.behind.Load(), Minority: p.table.View().Minority(),
 		Waits: t.waits.Load(), Late: t.late.Load(), Rounds: t.rounds.Load(), Dropped: t.dropped.Load(),
 		Fetches: t.fetches.Load(), Malformed: t.malformed.Load(),
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, peer := range p.peers {
-		s.Peers = append(s.Peers, Peer{ID: peer.id, Live: peer.live, Heard: peer.heard})
+		info := Peer{ID: peer.id, Live: peer.live, Heard: peer.heard, Rules: peer.rules}
+		if !peer.clock.taken.IsZero() {
+			info.Skew = peer.clock.start.Sub(meter.Time(p.time.agreed.Load()))
+		}
+		s.Peers = append(s.Peers, info)
 	}
 	return s
 }

@@ -1,11 +1,12 @@
 package sync
 
 import (
+	"fmt"
+	"runtime/debug"
 	"slices"
 	"time"
 
 	"extauthz/internal/limiter"
-	"extauthz/internal/meter"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 // waiter is a call that the node could not settle alone.
 type waiter struct {
 	call     *limiter.Call
-	done     func()
+	done     func(failure error)
 	deadline time.Time
 	// askAt is when the call should have a round opened for it.
 	askAt time.Time
@@ -27,8 +28,9 @@ type waiter struct {
 
 // Begin settles a call if the node can do so alone. If not, call Wait.
 func (p *Protocol) Begin(now time.Time, call *limiter.Call) (settled bool) {
-	p.limiter.Prepare(meter.At(now), call)
-	if p.limiter.Release(meter.At(now), call) {
+	at := p.At(now)
+	p.limiter.Prepare(at, call)
+	if p.limiter.Release(at, call) {
 		p.freed(now)
 	}
 	return p.try(now, call, p.basis(now)).Done()
@@ -36,7 +38,7 @@ func (p *Protocol) Begin(now time.Time, call *limiter.Call) (settled bool) {
 
 // Abandon takes back what an admitted call holds, when its caller has left.
 func (p *Protocol) Abandon(now time.Time, call *limiter.Call) {
-	if p.limiter.Abandon(meter.At(now), call) {
+	if p.limiter.Abandon(p.At(now), call) {
 		p.freed(now)
 	}
 }
@@ -53,8 +55,8 @@ func (p *Protocol) freed(now time.Time) {
 }
 
 // Wait settles a call that Begin could not, and then runs done, which must not
-// block or call back. The deadline is the caller's, or zero.
-func (p *Protocol) Wait(now, deadline time.Time, call *limiter.Call, done func()) {
+// block or call back, and is given any panic that the call caused. The deadline is the caller's, or zero.
+func (p *Protocol) Wait(now, deadline time.Time, call *limiter.Call, done func(failure error)) {
 	wait := maxWait
 	if !deadline.IsZero() {
 		wait = min(wait, deadline.Sub(now)/2-time.Millisecond)
@@ -78,7 +80,7 @@ func (p *Protocol) Wait(now, deadline time.Time, call *limiter.Call, done func()
 }
 
 func (p *Protocol) try(now time.Time, call *limiter.Call, basis limiter.Basis) limiter.Progress {
-	progress := p.limiter.Try(meter.At(now), call, basis)
+	progress := p.limiter.Try(p.At(now), call, basis)
 	if p.transport != nil && (progress == limiter.Charged || progress == limiter.Urgent) {
 		// A round's outcome is on its way already.
 		p.changed(progress == limiter.Urgent && basis.Covered == nil)
@@ -87,11 +89,18 @@ func (p *Protocol) try(now time.Time, call *limiter.Call, basis limiter.Basis) l
 }
 
 // attempt reports whether it settled a waiting call.
-func (p *Protocol) attempt(now time.Time, w *waiter, basis limiter.Basis) bool {
+func (p *Protocol) attempt(now time.Time, w *waiter, basis limiter.Basis) (settled bool) {
+	// This may be the bus's goroutine or a timer's, where a panic would end the process.
+	defer func() {
+		if cause := recover(); cause != nil {
+			settled = true
+			w.done(fmt.Errorf("%v\n%s", cause, debug.Stack()))
+		}
+	}()
 	progress := p.try(now, w.call, basis)
 	switch {
 	case progress.Done():
-		w.done()
+		w.done(nil)
 	case progress == limiter.Full:
 		// Asking would only hold up the peer that has a slot to give.
 		w.askAt = w.deadline.Add(roundLimit)
