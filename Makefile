@@ -24,7 +24,7 @@ PROMETHEUS_CONDA   := .tools/prometheus-$(PROMETHEUS_VERSION)/bin/prometheus
 
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
-.PHONY: build run test race lint demo accuracy bench overload simulate clean help bin/demo envoy nats-server prometheus
+.PHONY: build run test race lint demo accuracy bench chaos overload simulate clean help bin/demo envoy nats-server prometheus
 
 build: ## Build bin/extauthz, a static binary
 	go build -o bin/extauthz -ldflags '$(if $(VERSION),-X main.version=$(VERSION:v%=%)) $(if $(COMMIT),-X main.commit=$(COMMIT))' ./cmd/extauthz
@@ -53,6 +53,9 @@ accuracy: build nats-server ## Measure how exactly real clusters keep limits (AR
 
 bench: build nats-server ## Measure CPU and latency for a call (ARGS=-h for options)
 	go run ./tools/bench --node bin/extauthz $(ARGS)
+
+chaos: build envoy nats-server ## Put real clusters through faults (ARGS=-h for options)
+	go run ./tools/chaos/run $(ARGS)
 
 overload: build envoy ## Run one overload three ways, and redraw docs/images/overload.svg
 	go run ./tools/overload/compare $(ARGS)

@@ -1,0 +1,3 @@
+package chaos
+
+func networkCases() []Case { return nil }

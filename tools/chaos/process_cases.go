@@ -1,0 +1,3 @@
+package chaos
+
+func processCases() []Case { return nil }
