@@ -29,6 +29,7 @@ import (
 	"extauthz/internal/rls"
 	"extauthz/internal/rulefiles"
 	"extauthz/internal/rules"
+	"extauthz/internal/state"
 	"extauthz/internal/stats"
 	"extauthz/internal/sync"
 )
@@ -43,12 +44,16 @@ type server struct {
 	limiter     *limiter.Limiter
 	governor    *adaptive.Governor
 	node        *sync.Node
-	bus         *bus.Bus // nil for a node alone
+	bus         *bus.Bus     // nil for a node alone
+	store       *state.Store // nil with --state none
 	recorder    *stats.Recorder
 	doors       *rls.Server
 	http, admin *http.Server
 	loads       admin.Loads
-	ready       atomic.Bool
+	tls         *certificates // nil for plaintext
+	// longestDelay is over all rules so far, since a queued call outlives a reload.
+	longestDelay atomic.Int64
+	ready        atomic.Bool
 }
 
 // Run serves until the process is asked to stop.
@@ -81,6 +86,7 @@ func (c *serveCmd) Run(env *environment) error {
 
 	// A part that fails stops the node as a signal would.
 	parts, running := errgroup.WithContext(env.ctx)
+	stopSaving := s.keepState(parts)
 	stopBus := func() {}
 	if s.bus != nil {
 		stopBus = start(parts, s.bus.Run)
@@ -88,6 +94,9 @@ func (c *serveCmd) Run(env *environment) error {
 	stopNode := start(parts, infallible(s.node.Run))
 	stopGoverning := start(parts, infallible(s.govern))
 	stopFollowing := start(parts, infallible(s.follow))
+	if s.tls != nil {
+		parts.Go(func() error { s.tls.follow(running); return nil })
+	}
 	parts.Go(func() error { gc.Run(running); return nil })
 	parts.Go(func() error { s.runQueries(running); return nil })
 	parts.Go(func() error { s.watchRules(running, c.Rules, hangups); return nil })
@@ -106,6 +115,7 @@ func (c *serveCmd) Run(env *environment) error {
 	stopGoverning()
 	stopNode() // Its goodbye needs the bus.
 	stopBus()
+	stopSaving()
 	return parts.Wait()
 }
 
@@ -130,15 +140,26 @@ func (c *serveCmd) assemble(set *rules.Set, log *slog.Logger) (*server, error) {
 		Self:     1 + rand.N[meter.NodeID](math.MaxUint32),
 		MaxBytes: c.tableBytes(gc.Limit()),
 		Announce: peers != nil,
+		Save:     c.keepsState(),
 	})
 	s.governor = s.newGovernor(table.View)
 	s.limiter = limiter.New(table, set, limiter.Options{Shadow: c.Shadow, Quota: c.QuotaMode, Governor: s.governor})
 	s.node = sync.NewNode(s.limiter, peers)
+	if c.keepsState() {
+		s.store = s.newStore(c.stateDir)
+		sources.State = s.store.Stats
+	}
 	doors := rls.Options{
 		Headers: c.Headers, Metadata: c.Metadata, Rules: s.limiter.Rules, AuthzDomain: c.AuthzDomain, Governor: s.governor, Log: log,
 	}
 	if peers != nil {
 		doors.Settled = s.node.Settled
+	}
+	if c.TLS.Cert != "" {
+		if s.tls, err = loadCertificates(c.TLS, log); err != nil {
+			return nil, err
+		}
+		doors.TLS, sources.TLS = s.tls.config(), s.tls.snapshot
 	}
 	s.doors = rls.New(s, doors)
 
@@ -148,7 +169,7 @@ func (c *serveCmd) assemble(set *rules.Set, log *slog.Logger) (*server, error) {
 	sources.Decisions = func() stats.Snapshot { return s.recorder.Snapshot(time.Now()) }
 	registry := prometheus.NewRegistry()
 	admin.Register(registry, sources)
-	s.http = admin.NewServer(admin.Public(sources, registry, s.doors.JSON(), token), log)
+	s.http = admin.NewServer(admin.Public(sources, registry, c.TLS.guardJSON(s.doors.JSON()), token), log)
 	s.admin = admin.NewServer(admin.Private(sources, token, log), log)
 	return s, nil
 }
@@ -170,7 +191,8 @@ func (s *server) drain(delay time.Duration) {
 	s.log.Info("stopping", "drain_delay", delay.String())
 	time.Sleep(delay)
 
-	ctx, cancel := context.WithTimeout(context.Background(), shutdownGrace+s.limiter.Rules().LongestDelay())
+	grace := shutdownGrace + time.Duration(s.longestDelay.Load())
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
 	var closing errgroup.Group
 	for _, server := range []*http.Server{s.http, s.admin} {
@@ -181,7 +203,7 @@ func (s *server) drain(delay time.Duration) {
 	}
 	s.doors.Shutdown(ctx)
 	if closing.Wait() != nil {
-		s.log.Warn("closed HTTP connections that were still busy", "after", shutdownGrace.String())
+		s.log.Warn("closed HTTP connections that were still busy", "after", grace.String())
 	}
 }
 

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"math"
 	"time"
 
+	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
 
 	"extauthz/internal/bus"
@@ -29,6 +31,7 @@ type serveCmd struct {
 	Metadata    bool            `help:"Add the request and its rules' metadata to replies, as dynamic metadata."`
 	AuthzDomain string          `placeholder:"NAME" help:"Domain of ext_authz calls that name none. Default: the one that has sources."`
 	MaxMemory   byteSize        `placeholder:"SIZE" help:"Bound on the counter table. Default: half the container's limit, else 1GiB."`
+	State       string          `placeholder:"DIR" help:"Where counts outlive the process, or none. Default: a folder for this gRPC address in ~/.local/state/extauthz."`
 
 	GRPC           string `name:"grpc" default:"127.0.0.1:8081" help:"Address, or unix:PATH, of the rate-limit and ext_authz services."`
 	HTTP           string `name:"http" default:"127.0.0.1:8080" help:"Address of /json, /healthcheck, /livez and /metrics."`
@@ -39,6 +42,7 @@ type serveCmd struct {
 	LogLevel   slog.Level     `default:"info" help:"debug, info, warn or error."`
 	LogFormat  string         `enum:"text,json" default:"text" help:"text or json."`
 
+	TLS     tlsFlags     `embed:"" group:"TLS"`
 	Cluster clusterFlags `embed:"" group:"Cluster"`
 }
 
@@ -50,8 +54,8 @@ type clusterFlags struct {
 
 	URLs     []string `name:"nats" placeholder:"URL" help:"Gossip over an existing NATS."`
 	User     string   `name:"nats-user" placeholder:"NAME" help:"NATS user."`
-	Password string   `name:"nats-password" placeholder:"SECRET" help:"NATS password. Prefer the variable: other users can read a command line."`
-	Token    string   `name:"nats-token" placeholder:"SECRET" help:"NATS token. Prefer the variable."`
+	Password secret   `name:"nats-password" placeholder:"SECRET" help:"NATS password. Prefer the variable: other users can read a command line."`
+	Token    secret   `name:"nats-token" placeholder:"SECRET" help:"NATS token. Prefer the variable."`
 	Creds    string   `name:"nats-creds" placeholder:"FILE" help:"NATS credentials file."`
 	NKey     string   `name:"nats-nkey" placeholder:"FILE" help:"NATS NKey seed file."`
 	TLSCert  string   `name:"nats-tls-cert" placeholder:"FILE" help:"Client certificate for NATS."`
@@ -62,7 +66,7 @@ type clusterFlags struct {
 
 func (f *clusterFlags) options(log *slog.Logger) bus.Options {
 	return bus.Options{
-		URLs: f.URLs, User: f.User, Password: f.Password, Token: f.Token, Creds: f.Creds, NKey: f.NKey,
+		URLs: f.URLs, User: f.User, Password: string(f.Password), Token: string(f.Token), Creds: f.Creds, NKey: f.NKey,
 		TLSCert: f.TLSCert, TLSKey: f.TLSKey, TLSCA: f.TLSCA, TLSFirst: f.TLSFirst,
 		PeerListen: f.PeerListen, Join: f.Join, SecretFile: f.SecretFile,
 		Cluster: f.ClusterName, Log: log,
@@ -80,7 +84,7 @@ func (c *serveCmd) Validate() error {
 			return fmt.Errorf("%s is empty: want HOST:PORT", flag[0])
 		}
 	}
-	return nil
+	return c.TLS.check()
 }
 
 func (c *serveCmd) logger(w io.Writer) *slog.Logger {
@@ -112,6 +116,17 @@ func (c *serveCmd) tableBytes(containerLimit uint64, limited bool) int64 {
 	default:
 		return defaultTableBytes
 	}
+}
+
+// A secret is a flag whose value no error repeats.
+type secret string
+
+// Decode implements kong.MapperValue.
+func (s *secret) Decode(ctx *kong.DecodeContext) error {
+	if ctx.Scan.PopValueInto("secret", (*string)(s)) != nil {
+		return errors.New(`want a value; if it begins with "-", join it to the flag with "="`)
+	}
+	return nil
 }
 
 // A byteSize is a flag such as 512MiB.

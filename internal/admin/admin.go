@@ -6,12 +6,14 @@ package admin
 
 import (
 	"sync/atomic"
+	"time"
 
 	"extauthz/internal/bus"
 	"extauthz/internal/counter"
 	"extauthz/internal/limiter"
 	"extauthz/internal/rls"
 	"extauthz/internal/rules"
+	"extauthz/internal/state"
 	"extauthz/internal/stats"
 )
 
@@ -28,9 +30,13 @@ type Sources struct {
 	Leases    func() limiter.LeaseStats
 	Cluster   func() Cluster
 	Governor  Governor
+	// TLS is nil where gRPC is in plaintext.
+	TLS func() TLS
 	// Bus and Reachable are nil for a node that runs alone.
 	Bus       func() bus.Stats
 	Reachable func() bool
+	// State is nil for a node that keeps nothing on disk.
+	State func() state.Stats
 }
 
 // Cluster is a node's place among its peers.
@@ -40,6 +46,13 @@ type Cluster struct {
 	Waits, Late           uint64
 	Rounds, DroppedRounds uint64
 	Fetches, Malformed    uint64
+}
+
+// TLS is the state of the gRPC port's certificate.
+type TLS struct {
+	Expiry time.Time
+	// Failing is set while the files cannot be used, and earlier ones are in force.
+	Failing bool
 }
 
 // Loads counts attempts to load the rules. Its zero value is ready.

@@ -23,6 +23,12 @@ func Register(registry prometheus.Registerer, sources Sources) {
 		clusterMetrics(sources.Cluster),
 		loadMetrics(sources.Governor),
 	)
+	if sources.TLS != nil {
+		registry.MustRegister(tlsMetrics(sources.TLS, sources.Doors))
+	}
+	if sources.State != nil {
+		registry.MustRegister(stateMetrics(sources.State))
+	}
 	if sources.Bus != nil {
 		registry.MustRegister(busMetrics(sources.Bus, sources.Reachable))
 	}
@@ -71,6 +77,16 @@ func doorMetrics(snapshot func() rls.Stats) prometheus.Collector {
 			out <- prometheus.MustNewConstHistogram(latency, door.Latency.Count, door.Latency.Sum.Seconds(), buckets, door.Door)
 		}
 	})
+	return c
+}
+
+func tlsMetrics(snapshot func() TLS, doors func() rls.Stats) prometheus.Collector {
+	c := &collector[TLS]{snapshot: snapshot}
+	c.gauge("tls_certificate_expiry_timestamp_seconds", "When the gRPC port's certificate expires.",
+		func(s TLS) float64 { return float64(s.Expiry.Unix()) })
+	c.gauge("tls_last_load_successful", "0 while the TLS files cannot be used and earlier ones are in force.",
+		func(s TLS) float64 { return oneIf(!s.Failing) })
+	c.counter("tls_failed_handshakes_total", "Connections that TLS turned away.", func(TLS) uint64 { return doors().FailedHandshakes })
 	return c
 }
 

@@ -36,6 +36,11 @@ const (
 	queued
 	// refusing entries refused the latest call that they saw.
 	refusing
+	// unsaved entries have changed since they were last saved.
+	unsaved
+	// refunded entries are buckets with an unsaved refund. They outlast being empty,
+	// or the disk would keep the debt.
+	refunded
 )
 
 // What the table's bound counts. An entry's share of the index varies with how

@@ -124,7 +124,7 @@ func (t *Table) Sweep(now meter.Time) {
 func (t *Table) compact(now meter.Time, s *shard, position int) {
 	e := s.at(position)
 	switch count := t.current(now, s, e); {
-	case count.Empty():
+	case count.Empty() && e.flags&refunded == 0:
 		t.remove(s, position)
 	case e.flags&large != 0:
 		if fitsInside(count) {

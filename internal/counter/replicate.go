@@ -15,10 +15,13 @@ func Everything(*meter.Cell) bool { return true }
 // Touched is the Filter that picks the cells that this node changed.
 func Touched(cell *meter.Cell) bool { return cell.Flags&meter.Touched != 0 }
 
-func takeDirty(cell *meter.Cell) bool {
-	dirty := cell.Flags&meter.Dirty != 0
-	cell.Flags &^= meter.Dirty
-	return dirty
+func takeDirty(cell *meter.Cell) bool { return take(cell, meter.Dirty) }
+
+// take clears a flag, and reports whether it was set.
+func take(cell *meter.Cell, flag meter.Flags) bool {
+	set := cell.Flags&flag != 0
+	cell.Flags &^= flag
+	return set
 }
 
 func (t *Table) enqueue(s *shard, e *entry) {
@@ -91,7 +94,10 @@ func (t *Table) merge(now meter.Time, message []byte, outcome *Ticket) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if r.limit.Algorithm.Valid() {
-			t.mergeLocked(now, s, r, outcome != nil)
+			if e, count := t.mergeLocked(now, s, r, outcome != nil); e != nil {
+				t.store(s, e, count)
+				t.markUnsaved(s, e, count)
+			}
 		}
 		if outcome != nil {
 			s.lift(&r.key, *outcome)
@@ -99,7 +105,8 @@ func (t *Table) merge(now meter.Time, message []byte, outcome *Ticket) error {
 	})
 }
 
-func (t *Table) mergeLocked(now meter.Time, s *shard, r *record, confirm bool) {
+// mergeLocked returns the merged count for its caller to store, or no entry if it is not kept.
+func (t *Table) mergeLocked(now meter.Time, s *shard, r *record, confirm bool) (*entry, *meter.Count) {
 	e, view, count := s.find(&r.key), t.View(), &r.scratch
 	if e == nil {
 		count.Reset(r.limit)
@@ -115,13 +122,13 @@ func (t *Table) mergeLocked(now meter.Time, s *shard, r *record, confirm bool) {
 	if e == nil {
 		// What has expired on its way must not displace a live key.
 		if count.Advance(now, view); count.Empty() {
-			return
+			return nil, nil
 		}
 		if t.full() && !t.evict(now, s) && r.key != overflowKey(r.key, r.limit) {
 			t.unmerged.Add(1)
-			return
+			return nil, nil
 		}
 		e = t.insert(s, &r.key)
 	}
-	t.store(s, e, count)
+	return e, count
 }

@@ -33,6 +33,8 @@ type shard struct {
 	holds map[Key]hold
 	// dirty lists the keys to announce.
 	dirty []Key
+	// unsaved has a bit for each position that may hold an unsaved entry.
+	unsaved []uint64
 	// hand is where the next search for a key to drop begins.
 	hand int
 	// scratch is for whoever holds the lock.
@@ -75,6 +77,12 @@ func (s *shard) find(key *Key) *entry {
 	return nil
 }
 
+// position returns where a key that is there lies.
+func (s *shard) position(key *Key) int {
+	slot, _ := s.probe(key)
+	return int(s.index[slot]&positionMask) - 1
+}
+
 // insert adds a key that is not there.
 func (s *shard) insert(key *Key) *entry {
 	if 4*(s.len+1) > 3*len(s.index) {
@@ -112,6 +120,9 @@ func (s *shard) remove(position int) int64 {
 	if s.len--; position < s.len {
 		*e = *s.at(s.len)
 		s.link(position)
+		if e.flags&unsaved != 0 {
+			s.noteUnsaved(position)
+		}
 	}
 	if last := len(s.chunks) - 1; s.len+chunkSize/2 <= last*chunkSize {
 		s.chunks[last] = nil

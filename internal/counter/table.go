@@ -21,6 +21,8 @@ type Options struct {
 	MaxBytes int64
 	// Announce keeps a list of what changed, which someone must Drain.
 	Announce bool
+	// Save keeps track of what changed, for Unsaved.
+	Save bool
 }
 
 // Table holds every count. It is safe for concurrent use.

@@ -111,6 +111,9 @@ func (t *Table) Close(x *Txn) {
 			} else if ref.Changed {
 				e.flags &^= refusing
 			}
+			if ref.Changed {
+				t.markUnsaved(s, e, ref.Count)
+			}
 			if ref.Changed && t.options.Announce {
 				t.enqueue(s, e)
 			}

@@ -33,6 +33,10 @@ const (
 	Touched
 	// Dirty cells were changed since they were last announced.
 	Dirty
+	// Unsaved cells were changed, here or by a merge, since they were last saved.
+	Unsaved
+
+	changedHere = Touched | Dirty | Unsaved
 )
 
 func (c *Cell) net() uint64 { return less(c.Spent, c.Refunded) }

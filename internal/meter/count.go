@@ -126,7 +126,7 @@ func (c *Count) Refund(now Time, view *View, n uint64) {
 		cell := &c.Cells[i]
 		if part := min(n, cell.net()); part > 0 {
 			cell.Refunded += part
-			cell.Flags |= Touched | Dirty
+			cell.Flags |= changedHere
 			n -= part
 		}
 	}
@@ -149,6 +149,7 @@ func (c *Count) Merge(now Time, view *View, limit Limit, mark Mark, cells []Cell
 			continue
 		}
 		cell := c.cell(from.Born, from.Node, from.Last)
+		was := *cell
 		if from.Spent > cell.Spent {
 			before := cell.net()
 			cell.Spent = from.Spent
@@ -163,7 +164,9 @@ func (c *Count) Merge(now Time, view *View, limit Limit, mark Mark, cells []Cell
 			cell.Refunded = refund
 			refunded = true
 		}
-		cell.Last = max(cell.Last, from.Last)
+		if cell.Last = max(cell.Last, from.Last); *cell != was {
+			cell.Flags |= Unsaved
+		}
 	}
 	if refunded {
 		c.Recount()
@@ -224,7 +227,7 @@ func (c *Count) create(now Time, view *View) *Cell {
 		born++
 	}
 	cell := c.cell(born, view.Self, now)
-	cell.Flags = Own | Touched | Dirty
+	cell.Flags = Own | changedHere
 	return cell
 }
 
@@ -241,7 +244,7 @@ func (c *Count) newestOwn(since Time) *Cell {
 // add spends n on one of this node's own cells.
 func (c *Count) add(cell *Cell, n uint64) {
 	cell.Spent = Sum(cell.Spent, n)
-	cell.Flags |= Dirty
+	cell.Flags |= Dirty | Unsaved
 	c.net = Sum(c.net, n)
 	c.unconfirmed = Sum(c.unconfirmed, n)
 }
