@@ -43,6 +43,7 @@ func (s *server) loaded(set *rules.Set, problems rules.Problems) {
 		s.log.Error("reload failed; the rules in force stay", "version", s.limiter.Rules().Version())
 		return
 	}
+	s.longestDelay.Store(max(s.longestDelay.Load(), int64(set.LongestDelay())))
 	s.recorder.SetRules(set)
 	s.limiter.SetRules(set)
 	s.log.Info("rules loaded", "version", set.Version(), "domains", len(set.Domains()), "rules", len(set.Rules()))

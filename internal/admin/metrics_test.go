@@ -57,6 +57,7 @@ func newSources(t *testing.T, text string) (sources Sources, call func(domain, k
 			s.Queued, s.DelaySeconds = 42, 4.3
 			return s
 		},
+		TLS:    func() TLS { return TLS{Expiry: now} },
 		Leases: func() limiter.LeaseStats { return limiter.LeaseStats{Granted: 44, Released: 45, Unreleased: true} },
 		Doors: func() rls.Stats {
 			return rls.Stats{

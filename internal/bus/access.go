@@ -60,11 +60,11 @@ func accessOptions(o Options) ([]nats.Option, error) {
 	}
 	var cert nats.TLSCertHandler
 	if o.TLSCert != "" {
-		cert = func() (tls.Certificate, error) { return readKeyPair(o.TLSCert, o.TLSKey) }
+		cert = func() (tls.Certificate, error) { return ReadKeyPair("--nats-tls", o.TLSCert, o.TLSKey) }
 	}
 	var roots nats.RootCAsHandler
 	if o.TLSCA != "" {
-		roots = func() (*x509.CertPool, error) { return readRoots(o.TLSCA) }
+		roots = func() (*x509.CertPool, error) { return ReadRoots("--nats-tls-ca", o.TLSCA) }
 	}
 	if cert != nil || roots != nil {
 		secure := nats.ClientTLSConfig(cert, roots)
@@ -137,27 +137,29 @@ func readJWT(path string) (string, error) {
 	return jwt, nil
 }
 
-func readKeyPair(certPath, keyPath string) (tls.Certificate, error) {
-	cert, certErr := readText("--nats-tls-cert", certPath)
-	key, keyErr := readText("--nats-tls-key", keyPath)
+// ReadKeyPair reads the PEM files of the flags PREFIX-cert and PREFIX-key.
+func ReadKeyPair(prefix, certPath, keyPath string) (tls.Certificate, error) {
+	cert, certErr := readText(prefix+"-cert", certPath)
+	key, keyErr := readText(prefix+"-key", keyPath)
 	if err := errors.Join(certErr, keyErr); err != nil {
 		return tls.Certificate{}, err
 	}
 	pair, err := tls.X509KeyPair(cert, key)
 	if err != nil {
-		return tls.Certificate{}, fmt.Errorf("--nats-tls-cert and --nats-tls-key: %w", err)
+		return tls.Certificate{}, fmt.Errorf("%s-cert and %[1]s-key: %w", prefix, err)
 	}
 	return pair, nil
 }
 
-func readRoots(path string) (*x509.CertPool, error) {
-	text, err := readText("--nats-tls-ca", path)
+// ReadRoots reads the PEM certificates in the file that a flag names.
+func ReadRoots(flagName, path string) (*x509.CertPool, error) {
+	text, err := readText(flagName, path)
 	if err != nil {
 		return nil, err
 	}
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(text) {
-		return nil, errors.New("--nats-tls-ca: the file holds no PEM certificate")
+		return nil, fmt.Errorf("%s: the file holds no PEM certificate", flagName)
 	}
 	return roots, nil
 }

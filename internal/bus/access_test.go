@@ -139,7 +139,7 @@ func TestTLS(t *testing.T) {
 				TLSTimeout:        patience.Seconds(),
 				TLSConfig: &tls.Config{
 					Certificates: []tls.Certificate{must(tls.X509KeyPair([]byte(cert), []byte(key)))},
-					ClientCAs:    must(readRoots(mutual.TLSCA)),
+					ClientCAs:    must(ReadRoots("--nats-tls-ca", mutual.TLSCA)),
 					ClientAuth:   c.clientAuth,
 				},
 			}, c.right, c.wrong, strings.Split(key, "\n")[1])

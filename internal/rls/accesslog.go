@@ -42,21 +42,26 @@ func sinksOf(governor *adaptive.Governor) func() sampleSink {
 	return func() sampleSink { return governor.OpenLog() }
 }
 
-// service is the generated service with another handler.
-func (d *logDoor) service() *grpc.ServiceDesc {
+// logService is the generated service with another handler.
+func (s *Server) logService() *grpc.ServiceDesc {
 	service := als.AccessLogService_ServiceDesc
 	stream := service.Streams[0]
-	stream.Handler = d.serve
+	stream.Handler = s.serveLog
 	service.Streams = []grpc.StreamDesc{stream}
 	return &service
 }
 
-// serve reads on another goroutine, because only its own return interrupts a read.
-func (d *logDoor) serve(_ any, stream grpc.ServerStream) error {
+// serveLog reads on another goroutine, because only its own return interrupts a read.
+func (s *Server) serveLog(_ any, stream grpc.ServerStream) error {
 	ended := make(chan error, 1)
-	go func() { ended <- d.read(stream) }()
+	go func() {
+		var err error
+		defer func() { ended <- err }()
+		defer s.survive(&err)
+		err = s.logs.read(stream)
+	}()
 	select {
-	case <-d.closing:
+	case <-s.logs.closing:
 		return status.Error(codes.Unavailable, "the node is shutting down")
 	case err := <-ended:
 		if errors.Is(err, io.EOF) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"time"
 
 	pb "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -26,7 +27,12 @@ func (s *Server) serveJSON(w http.ResponseWriter, r *http.Request) {
 	x := s.acquire()
 	defer s.release(x)
 	cause := x.receiveJSON(http.MaxBytesReader(w, r.Body, limiter.MaxCallBytes))
+	// The time to write runs from the call's turn, however long its queue. Setting it
+	// fails only where there is no connection.
+	control := http.NewResponseController(w)
+	_ = control.SetWriteDeadline(time.Time{})
 	response := s.answer(r.Context(), &s.jsonDoor, x, nil)
+	_ = control.SetWriteDeadline(time.Now().Add(time.Minute))
 	switch {
 	case x.fault == noFault:
 		if err := writeJSON(w, response, httpStatus(&x.call.Verdict)); err != nil {

@@ -2,9 +2,6 @@ package rls
 
 import (
 	"context"
-	"fmt"
-	"math/bits"
-	"runtime/debug"
 	"time"
 
 	pb "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
@@ -31,7 +28,7 @@ func (s *Server) rateLimitService() *grpc.ServiceDesc {
 
 // serve answers one call, which into receives for x.
 func (s *Server) serve(stream grpc.ServerStream, d *door, x *exchange, into receiver) error {
-	if err := stream.RecvMsg(into); err != nil {
+	if err := s.receive(stream, x, into); err != nil {
 		if status.Code(err) == codes.ResourceExhausted { // past maxReceived, and already answered
 			s.faults[tooLarge].Add(1)
 			d.record(failed, 0)
@@ -44,6 +41,17 @@ func (s *Server) serve(stream grpc.ServerStream, d *door, x *exchange, into rece
 		return status.Error(codes.Unknown, x.fault.explain())
 	}
 	return stream.SendMsg(r)
+}
+
+// receive makes a panic in the decoder a fault, so that the call is refused.
+func (s *Server) receive(stream grpc.ServerStream, x *exchange, into receiver) error {
+	defer func() {
+		if cause := recover(); cause != nil {
+			x.fault = panicked
+			s.logPanic(cause)
+		}
+	}()
+	return stream.RecvMsg(into)
 }
 
 func (s *Server) acquire() *exchange {
@@ -88,11 +96,7 @@ func (s *Server) decide(ctx context.Context, now time.Time, authz bool, x *excha
 	defer func() {
 		if cause := recover(); cause != nil {
 			x.fault, response = panicked, b
-			// A panic on every call must not flood the log.
-			if count := s.faults[panicked].Load() + 1; bits.OnesCount64(count) == 1 {
-				s.options.Log.Error("refused a call after a panic",
-					"panic", fmt.Sprint(cause), "count", count, "stack", string(debug.Stack()))
-			}
+			s.logPanic(cause)
 		}
 	}()
 	switch {

@@ -75,6 +75,9 @@ type Server struct {
 	authzPlans   atomic.Pointer[authzPlans]
 	warnOfDomain rate.Sometimes
 
+	failedHandshakes atomic.Uint64
+	warnOfHandshake  rate.Sometimes
+
 	logs    logDoor
 	endLogs func()
 }
@@ -84,7 +87,7 @@ func New(decider Decider, options Options) *Server {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	s := &Server{decider: decider, options: options, health: health.NewServer()}
 	s.grpc = sync.OnceValue(s.newGRPC)
-	s.warnOfDomain.Interval = 10 * time.Second
+	s.warnOfDomain.Interval, s.warnOfHandshake.Interval = 10*time.Second, 10*time.Second
 	closing := make(chan struct{})
 	s.logs.open, s.logs.closing = sinksOf(options.Governor), closing
 	s.endLogs = sync.OnceFunc(func() { close(closing) })
@@ -93,17 +96,17 @@ func New(decider Decider, options Options) *Server {
 }
 
 func (s *Server) newGRPC() *grpc.Server {
-	options := append(Tuning(), grpc.ForceServerCodecV2(newCodec()))
+	options := append(Tuning(), grpc.ForceServerCodecV2(newCodec()), grpc.UnaryInterceptor(s.surviveUnary))
 	if s.options.TLS != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(s.options.TLS)))
+		options = append(options, grpc.Creds(watchedTLS{credentials.NewTLS(s.options.TLS), s}))
 	}
-	server := grpc.NewServer(options...)
+	server := sturdy{grpc.NewServer(options...), s}
 	server.RegisterService(s.rateLimitService(), nil)
 	server.RegisterService(s.authzService(), nil)
-	server.RegisterService(s.logs.service(), nil)
+	server.RegisterService(s.logService(), nil)
 	healthpb.RegisterHealthServer(server, s.health)
 	reflection.Register(server)
-	return server
+	return server.Server
 }
 
 // Serve answers calls on listener, and closes it. It returns nil after Shutdown.

@@ -14,6 +14,8 @@ type Stats struct {
 	// LogStreams is the access-log streams now open. LogEntries counts their HTTP
 	// entries, and LogMalformed those of them that could not be read.
 	LogStreams, LogEntries, LogMalformed uint64
+	// FailedHandshakes counts the connections that TLS turned away.
+	FailedHandshakes uint64
 }
 
 // DoorStats counts one door's calls.
@@ -98,6 +100,8 @@ func (s *Server) Stats() Stats {
 		LogStreams:   uint64(s.logs.streams.Load()),
 		LogEntries:   s.logs.entries.Load(),
 		LogMalformed: s.logs.malformed.Load(),
+
+		FailedHandshakes: s.failedHandshakes.Load(),
 	}
 	for f := noFault + 1; f < faultKinds; f++ {
 		stats.Faults[f.String()] = s.faults[f].Load()
