@@ -24,7 +24,7 @@ PROMETHEUS_CONDA   := .tools/prometheus-$(PROMETHEUS_VERSION)/bin/prometheus
 
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
-.PHONY: build run test race lint demo accuracy bench chaos overload simulate clean help bin/demo envoy nats-server prometheus
+.PHONY: build run test race fuzz lint demo accuracy bench chaos overload simulate clean help bin/demo envoy nats-server prometheus
 
 build: ## Build bin/extauthz, a static binary
 	go build -o bin/extauthz -ldflags '$(if $(VERSION),-X main.version=$(VERSION:v%=%)) $(if $(COMMIT),-X main.commit=$(COMMIT))' ./cmd/extauthz
@@ -39,6 +39,15 @@ test: build envoy nats-server prometheus ## Run every test, with real Envoy, NAT
 
 race: ## Run the tests of cmd/ and internal/ under the race detector (needs a C compiler)
 	CGO_ENABLED=1 go test -race $(ARGS) ./cmd/... ./internal/...
+
+FUZZTIME ?= 10s
+fuzz: ## Run each fuzz target for FUZZTIME (10s)
+	@failed=; for file in $$(grep -rl --include='*_test.go' '^func Fuzz' cmd internal tools); do \
+		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\).*/\1/p' $$file); do \
+			echo "$$target in $$file"; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s $(ARGS) ./$${file%/*} || failed="$$failed $$target"; \
+		done; \
+	done; test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
 
 lint: $(LINT) ## Run gofmt, go vet and golangci-lint
 	@files=$$(gofmt -l $$(go list -f '{{.Dir}}' ./...)) && test -z "$$files" || { echo "Run gofmt -w on:" $$files; exit 1; }
