@@ -45,10 +45,14 @@ func Remaining(conns []*load.Conn, key, value string) ([]int, error) {
 
 // AwaitRemaining waits until every node says that exactly want is left.
 func AwaitRemaining(ctx context.Context, conns []*load.Conn, key, value string, want int) error {
+	return awaitBetween(ctx, conns, key, value, want, want)
+}
+
+func awaitBetween(ctx context.Context, conns []*load.Conn, key, value string, least, most int) error {
 	return rig.Poll(ctx, func(context.Context) error {
 		left, err := Remaining(conns, key, value)
-		if err == nil && slices.ContainsFunc(left, func(n int) bool { return n != want }) {
-			err = fmt.Errorf("%v remain of %s=%s, want %d on each node", left, key, value, want)
+		if err == nil && (slices.Min(left) != slices.Max(left) || left[0] < least || left[0] > most) {
+			err = fmt.Errorf("%v remain of %s=%s, want %d on each node", left, key, value, most)
 		}
 		return err
 	})
@@ -56,10 +60,13 @@ func AwaitRemaining(ctx context.Context, conns []*load.Conn, key, value string, 
 
 // InTime notes how long something has taken since began, which must be within mark.
 func (t *Trial) InTime(what string, began time.Time, mark time.Duration) {
-	now := time.Now()
-	elapsed := now.Sub(began)
+	t.within(what, span{began, time.Now()}, mark)
+}
+
+func (t *Trial) within(what string, s span, mark time.Duration) {
+	elapsed := s.to.Sub(s.from)
 	t.Notef("%s after %s", what, Seconds(elapsed))
 	if elapsed > mark {
-		t.MissUnlessStalledf(began, now, elapsed-mark, "%s after %v, want within %v", what, elapsed.Round(time.Millisecond), mark)
+		t.MissUnlessStalledf(s.from, s.to, elapsed-mark, "%s after %v, want within %v", what, elapsed.Round(time.Millisecond), mark)
 	}
 }

@@ -86,9 +86,9 @@ func Send(ctx context.Context, conns []*load.Conn, count int, perSecond float64,
 func took(r load.Reply) time.Duration { return r.Received.Sub(r.Sent) }
 
 // Admitted counts the calls answered OK, late ones included, since they were charged.
-func (calls Calls) Admitted() int {
-	return len(calls.where(func(r load.Reply) bool { return r.Err == nil && !r.Over() }))
-}
+func (calls Calls) Admitted() int { return len(calls.where(admitted)) }
+
+func admitted(r load.Reply) bool { return r.Err == nil && !r.Over() }
 
 // Failed returns the calls that Envoy would have let through without a verdict.
 func (calls Calls) Failed() Calls {
