@@ -21,6 +21,7 @@ import (
 	"extauthz/internal/meter"
 	"extauthz/internal/rls"
 	"extauthz/internal/rules"
+	"extauthz/internal/state"
 	"extauthz/internal/stats"
 )
 
@@ -65,6 +66,7 @@ func newSources(t *testing.T, text string) (sources Sources, call func(domain, k
 				Faults: map[string]uint64{"panic": 4}, LogStreams: 7, LogEntries: 8, LogMalformed: 9,
 			}
 		},
+		State: func() state.Stats { return state.Stats{} },
 		Table: func() counter.Stats {
 			return counter.Stats{Keys: 11, Bytes: 12, MaxBytes: 13, Evicted: 14, Overflowed: 15, Unmerged: 16}
 		},

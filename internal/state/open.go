@@ -3,6 +3,7 @@ package state
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -22,7 +23,7 @@ const (
 var errLocked = errors.New("another process is using the folder: give each node its own --state")
 
 // A loader takes a file's records into the table.
-type loader func(f *os.File, size int64) (contents, error)
+type loader func(f io.ReaderAt, size int64) (contents, error)
 
 func (s *Store) path(name string) string { return filepath.Join(s.dir, name) }
 
@@ -119,7 +120,7 @@ func (s *Store) load(f *file, load loader) error {
 }
 
 // restore is the loader for a table that is not in use.
-func (s *Store) restore(f *os.File, size int64) (c contents, err error) {
+func (s *Store) restore(f io.ReaderAt, size int64) (c contents, err error) {
 	now, more := s.options.Now(), true
 	for pass := counter.Quotas; pass <= counter.Others && more && err == nil; pass++ {
 		more = false
@@ -134,7 +135,7 @@ func (s *Store) restore(f *os.File, size int64) (c contents, err error) {
 
 // merge returns the loader for a table that is serving calls.
 func (s *Store) merge(ctx context.Context) loader {
-	return func(f *os.File, size int64) (contents, error) {
+	return func(f io.ReaderAt, size int64) (contents, error) {
 		return read(f, size, func(body []byte) error {
 			breathe(ctx)
 			return s.options.Table.Merge(s.options.Now(), body)
