@@ -21,7 +21,7 @@ func TestSIGTERMAnswersTheQueueAndSaysGoodbye(t *testing.T) {
 	const turn = 5 * time.Second // longer than the grace of other calls
 	rules := writeRules(t, r, perHour(100)+
 		"  - {key: job, rate_limit: {unit: second, unit_multiplier: 5, requests_per_unit: 1, algorithm: leaky_bucket, max_delay: 20s}}\n")
-	c, err := r.Cluster(ctx, rig.Embedded, 2, rig.NodeConfig{Rules: rules})
+	c, err := r.Cluster(ctx, rig.External, 2, rig.NodeConfig{Rules: rules})
 	must(t, err)
 	leaving, staying := c.Nodes[0], c.Nodes[1]
 

@@ -16,7 +16,34 @@ const (
 // passed, following its aliases is sure to end.
 func (p *parser) withinExpansionLimit(root *yaml.Node) bool {
 	p.measure(root)
+	// Building rules only to find too many would let a small file take much memory.
+	if !p.stopped && len(p.sizes) > 0 && len(p.set.rules)+p.countRules(root, map[*yaml.Node]int{}) > maxRules {
+		p.stopAtMaxRules(root)
+	}
 	return !p.stopped
+}
+
+// countRules counts the rules beneath a document or a rule, each list once.
+func (p *parser) countRules(n *yaml.Node, counts map[*yaml.Node]int) int {
+	if n.Kind != yaml.MappingNode {
+		return 0
+	}
+	for _, kv := range p.pairs(n, replace) {
+		if kv.key.Value != "descriptors" || kv.value.Kind != yaml.SequenceNode {
+			continue
+		}
+		if _, known := counts[kv.value]; !known {
+			for _, item := range kv.value.Content {
+				counts[kv.value] += 1 + p.countRules(follow(item), counts)
+			}
+		}
+		return counts[kv.value]
+	}
+	return 0
+}
+
+func (p *parser) stopAtMaxRules(at *yaml.Node) {
+	p.stopf(at, "rules pass the limit of %d after YAML aliases expand", maxRules)
 }
 
 func (p *parser) measure(n *yaml.Node) {

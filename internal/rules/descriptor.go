@@ -26,7 +26,7 @@ func (p *parser) readRules(kv pair, document *documentDraft, parent *Rule, depth
 			p.errorf(item, "descriptors pass the limit of %d levels", maxLevels)
 			return
 		case len(p.set.rules) == maxRules:
-			p.stopf(item, "rules pass the limit of %d after YAML aliases expand", maxRules)
+			p.stopAtMaxRules(item)
 		case p.expect(item, yaml.MappingNode, "the descriptor", `a map, such as "key: remote_address"`):
 			p.readRule(item, document, parent, depth)
 		}

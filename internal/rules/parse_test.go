@@ -194,6 +194,13 @@ func TestInputLimits(t *testing.T) {
 	}
 }
 
+func TestABombIsRefusedUnbuilt(t *testing.T) {
+	bomb := fanOut(6)
+	if allocations := testing.AllocsPerRun(1, func() { parseTexts(bomb) }); allocations > maxRules/100 {
+		t.Errorf("refusing %d bytes took %v allocations", len(bomb), allocations)
+	}
+}
+
 func TestWarningsHideNoError(t *testing.T) {
 	set, problems := parseTexts(strings.Repeat("domain: d\n", 2*maxProblems), "domain: d\nmistake: 1")
 	if set != nil || len(problems) != maxProblems+2 {
