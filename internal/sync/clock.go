@@ -12,8 +12,8 @@ import (
 // dead ones for everyone. In a cluster a node therefore runs on its monotonic clock,
 // set by its own wall clock only while that agrees with the median of all.
 const (
-	// clockTolerance is above what messages are usually delayed by.
-	clockTolerance = 100 * time.Millisecond
+	// clockTolerance is well above the delay of a slow bus, which would pass for skew.
+	clockTolerance = time.Second
 	// readingLasts is how long the least delayed reading of a peer's clock stands.
 	readingLasts = 10 * time.Second
 )

@@ -273,3 +273,24 @@ func TestAPanicInAWaitingCallFailsOnlyThatCall(t *testing.T) {
 		t.Errorf("the broken call ended with %v, and the sound one with %+v", broken.failure, sound.Verdict)
 	}
 }
+
+func TestNodesThatComeBackOneByOneHandOutNoPartTwice(t *testing.T) {
+	w := newWorld(t, 1, 3, limitOf(99, "hour"))
+	w.nodes[1].side, w.nodes[2].side = 1, 2
+	w.run(2 * time.Second)
+	admitted := w.flood(w.nodes, 300, time.Second, "k=a")
+	w.nodes[1].side = 0
+	admitted += w.flood(w.nodes, 300, 2*time.Second, "k=a")
+	w.nodes[2].side = 0
+	if admitted += w.flood(w.nodes, 300, 2*time.Second, "k=a"); admitted != 99 {
+		t.Errorf("admitted %d of 99", admitted)
+	}
+}
+
+func TestASlowBusDoesNotPassForSkew(t *testing.T) {
+	w := newWorld(t, 1, 3, limitOf(1, "hour"))
+	w.weather.delay = 400 * time.Millisecond
+	if w.run(30 * time.Second); w.nodes[0].At(w.now) != meter.At(w.now) {
+		t.Errorf("the time is %v off", w.nodes[0].At(w.now).Sub(meter.At(w.now)))
+	}
+}

@@ -18,6 +18,9 @@ const (
 	// forgetAfter is how long a silent peer stays a member, counting only time in
 	// which it could have been heard.
 	forgetAfter = 30 * time.Second
+	// healGrace is how long the last peers get to come back after an outage. They
+	// have been spending their parts, which must not be handed out again.
+	healGrace = 3 * time.Second
 	// assumedFor is how long a restarted node that reaches nobody leaves its old peers their parts.
 	assumedFor = 5 * time.Minute
 )
@@ -29,6 +32,8 @@ type members struct {
 	byID  map[meter.NodeID]*peer
 	// departed keeps stray messages from bringing back those that said goodbye.
 	departed map[meter.NodeID]time.Time
+	// healing is when a node that was in a minority came to hear a majority again.
+	healing time.Time
 	joining
 }
 
@@ -62,7 +67,7 @@ func (p *Protocol) Assume(members int) {
 	for i := 1; i < members && p.transport != nil; i++ {
 		p.peers = append(p.peers, &peer{heard: p.started.Add(-1), missed: forgetAfter - aloneAfter/2})
 	}
-	p.updateView()
+	p.updateView(p.started)
 }
 
 // hear notes a sign of life. It returns nil for a node that has left.
@@ -84,7 +89,7 @@ func (p *Protocol) hear(now time.Time, id meter.NodeID) *peer {
 		if p.table.View().Minority() {
 			p.behind.Store(true)
 		}
-		p.updateView()
+		p.updateView(now)
 		p.greet()
 		p.fetchFrom(now, from)
 	}
@@ -98,7 +103,7 @@ func (p *Protocol) receiveGoodbye(now time.Time, from *peer) {
 	p.departed[from.id] = now
 	p.lose(from)
 	p.forget(from)
-	p.updateView()
+	p.updateView(now)
 	p.retry(now, p.basis(now))
 }
 
@@ -144,7 +149,7 @@ func (p *Protocol) checkPeers(now time.Time) {
 			p.forget(peer)
 		}
 	}
-	if p.updateView() {
+	if p.updateView(now) {
 		p.retry(now, p.basis(now))
 	}
 	for _, peer := range p.peers {
@@ -175,7 +180,7 @@ func (p *Protocol) replace(silent *peer) bool {
 }
 
 // updateView tells the table about the members, and reports whether they changed.
-func (p *Protocol) updateView() bool {
+func (p *Protocol) updateView(now time.Time) bool {
 	old, view := p.table.View(), meter.Alone(p.self)
 	var lastContact meter.Time
 	for _, peer := range p.peers {
@@ -186,7 +191,13 @@ func (p *Protocol) updateView() bool {
 		}
 	}
 	view.Members = view.Nodes
-	if all := uint64(len(p.peers) + 1); 2*view.Nodes <= all {
+	all := uint64(len(p.peers) + 1)
+	if 2*view.Nodes <= all || !old.Minority() {
+		p.healing = time.Time{}
+	} else if p.healing.IsZero() {
+		p.healing = now
+	}
+	if 2*view.Nodes <= all || view.Nodes < all && old.Minority() && now.Sub(p.healing) < healGrace {
 		view.Members, view.Cut = all, lastContact.Add(-announceGap)
 		if old.Minority() {
 			view.Cut = old.Cut
