@@ -9,7 +9,12 @@ import (
 	"extauthz/tools/rig"
 )
 
-const controlGap = 2 * time.Millisecond
+const (
+	controlGap = 2 * time.Millisecond
+	// nearby is how far from a miss a delay still counts. Whatever crowds the cores
+	// takes them in turn, so it seldom holds up two processes at the same instant.
+	nearby = 250 * time.Millisecond
+)
 
 // A control is a node alone, which no fault touches and which is called all the
 // time. Whatever delays its answers is the machine's doing.
@@ -58,8 +63,9 @@ func (c *control) record(call span) {
 	}
 }
 
-// heldUp returns the longest delay of a call that was under way between from and to.
+// heldUp returns the longest delay of a call that was under way between from and to, or nearby.
 func (c *control) heldUp(from, to time.Time) time.Duration {
+	from, to = from.Add(-nearby), to.Add(nearby)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// The calls that a stall held up may still be on their way.
@@ -75,4 +81,13 @@ func (c *control) heldUp(from, to time.Time) time.Duration {
 		}
 	}
 	return longest
+}
+
+// awaitCalm waits a few seconds at most for a spell without stalls.
+func (c *control) awaitCalm(ctx context.Context) {
+	for giveUp := time.Now().Add(3 * time.Second); ctx.Err() == nil && time.Now().Before(giveUp); {
+		if now := time.Now(); c.heldUp(now, now) < Stall {
+			return
+		}
+	}
 }

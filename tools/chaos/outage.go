@@ -141,7 +141,7 @@ func (o outage) run(ctx context.Context, t *Trial) error {
 
 func (o outage) judge(t *Trial, run span, during, after, secondly Calls) {
 	hourly, peak := during.Admitted()+after.Admitted(), secondly.mostWithin(time.Second)
-	t.Notef("admitted %d of %d an hour and %d of %d a second (mark %d)", hourly, outageLimit, peak, outageLimit, o.most)
+	t.Notef("admitted %d + %d an hour and %d a second (mark %d)", during.Admitted(), after.Admitted(), peak, o.most)
 	switch most := max(hourly, peak); {
 	case most <= o.most:
 	case o.most == outageLimit: // exactness holds only while peers answer in time

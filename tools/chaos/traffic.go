@@ -110,7 +110,7 @@ func (calls Calls) Quantile(q float64) time.Duration {
 }
 
 // NoneFailed notes how many calls failed, which must be none. A stall accounts
-// for a call only if it held up the control at the same moment.
+// for a call only if it held up the control at about the same moment.
 func (t *Trial) NoneFailed(calls Calls) {
 	failed := calls.Failed()
 	t.Notef("%d of %d calls failed, slowest %s", len(failed), len(calls), Millis(calls.Quantile(1)))

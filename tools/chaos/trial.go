@@ -78,7 +78,7 @@ func (t *Trial) atEnd(release func()) {
 // stall accounts for, or tries run out. It reports each try that it sets aside.
 func (c Case) Play(ctx context.Context, tries int, setAside func(Result)) Result {
 	for try := 1; ; try++ {
-		result := c.try(ctx)
+		result := c.try(ctx, try > 1)
 		result.Tries = try
 		if !result.Stalled || try >= tries || ctx.Err() != nil {
 			return result
@@ -87,7 +87,7 @@ func (c Case) Play(ctx context.Context, tries int, setAside func(Result)) Result
 	}
 }
 
-func (c Case) try(ctx context.Context) Result {
+func (c Case) try(ctx context.Context, again bool) Result {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.Within, time.Minute))
 	defer cancel()
 	r, err := rig.New()
@@ -96,6 +96,9 @@ func (c Case) try(ctx context.Context) Result {
 	}
 	t := &Trial{Rig: r}
 	if t.control, err = startControl(ctx, t); err == nil {
+		if again {
+			t.control.awaitCalm(ctx)
+		}
 		err = c.Run(ctx, t)
 	}
 	cancel()

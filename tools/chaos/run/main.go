@@ -18,7 +18,7 @@ import (
 
 func main() {
 	pattern := flag.String("cases", "", "play only the cases whose names match this `regexp`")
-	parallel := flag.Int("parallel", 4, "how many cases may run at once")
+	parallel := flag.Int("parallel", 2, "how many cases may run at once")
 	tries := flag.Int("tries", 5, "the most tries of a case whose misses come with a stall of the machine")
 	logs := flag.Bool("logs", false, "show the processes' last lines after a miss")
 	flag.Parse()

@@ -27,7 +27,7 @@ func table(cases []chaos.Case, results []chaos.Result) string {
 	}
 	fmt.Fprintf(&b, `
 The client and all servers share %d cores (%s/%s). A call fails if it gets an error, or no answer within %v.
-A case is tried again only if a control node, which no fault touches, was held up at the moment of each miss.
+A case is tried again only if a control node, which no fault touches, was held up within 0.25 s of each miss.
 `, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, chaos.Deadline)
 	return b.String()
 }
