@@ -38,9 +38,9 @@ func tempFile(t *testing.T, text string) string {
 	return writeFile(t, filepath.Join(t.TempDir(), "prod.yaml"), text)
 }
 
-// serveArgs takes free ports, unless more names others.
+// serveArgs takes free ports and keeps no state, unless more says otherwise.
 func serveArgs(rules string, more ...string) []string {
-	return append([]string{"serve", "--rules", rules, "--grpc=127.0.0.1:0", "--http=127.0.0.1:0", "--admin=127.0.0.1:0"}, more...)
+	return append([]string{"serve", "--rules", rules, "--grpc=127.0.0.1:0", "--http=127.0.0.1:0", "--admin=127.0.0.1:0", "--state=none"}, more...)
 }
 
 // serveHere runs a node in this process.
