@@ -41,12 +41,15 @@ test: build envoy nats-server prometheus ## Run every test, with real Envoy, NAT
 race: ## Run the tests of cmd/ and internal/ under the race detector (needs a C compiler)
 	CGO_ENABLED=1 go test -race $(ARGS) ./cmd/... ./internal/...
 
+# Go can mistake the end of its own -fuzztime for a failure. Only such a run gets a second try.
 FUZZTIME ?= 10s
 fuzz: ## Run each fuzz target for FUZZTIME (10s)
 	@failed=; for file in $$(grep -rl --include='*_test.go' '^func Fuzz' cmd internal tools); do \
 		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\).*/\1/p' $$file); do \
 			echo "$$target in $$file"; \
-			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s $(ARGS) ./$${file%/*} || failed="$$failed $$target"; \
+			try() { out=$$(go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s $(ARGS) ./$${file%/*} 2>&1); }; \
+			try || { echo "$$out" | grep -qx ' *context deadline exceeded' && try; } || failed="$$failed $$target"; \
+			echo "$$out"; \
 		done; \
 	done; test -z "$$failed" || { echo "Failed:$$failed"; exit 1; }
 
