@@ -19,7 +19,11 @@ const (
 	walkSlice = 256
 )
 
-func (t *Table) full() bool { return t.bytes.Load()+entryBytes > t.options.MaxBytes }
+// reserve is the part of the bound that new keys may not take. It is for the overflow
+// counters, and for the growth of counts that may not be dropped.
+func (t *Table) reserve() int64 { return min(t.options.MaxBytes/2, 4<<20+t.options.MaxBytes/16) }
+
+func (t *Table) full() bool { return t.bytes.Load()+entryBytes > t.options.MaxBytes-t.reserve() }
 
 // overflowKey is the counter that a key shares when it finds no room. It lies
 // in the key's own shard, and is the same on every node.
@@ -135,7 +139,7 @@ func (t *Table) compact(now meter.Time, s *shard, position int) {
 }
 
 // tidy drops a shard's lapsed holds, and some keys if counts that were already
-// there have outgrown the bound.
+// there have grown towards the bound.
 func (t *Table) tidy(now meter.Time, s *shard) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -144,7 +148,7 @@ func (t *Table) tidy(now meter.Time, s *shard) {
 		s.holds = nil
 	}
 	for range evictSearch {
-		if t.bytes.Load() <= t.options.MaxBytes || !t.evict(now, s) {
+		if t.bytes.Load() <= t.options.MaxBytes-t.reserve()/2 || !t.evict(now, s) {
 			break
 		}
 	}

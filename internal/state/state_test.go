@@ -189,7 +189,7 @@ func TestASmallerTableKeepsQuotasFirst(t *testing.T) {
 	}{{1 << 20, true}, {200 << 10, false}} {
 		small := newNode(t, n.dir, c.bound)
 		small.Restore()
-		if bytes := small.table.Stats().Bytes; bytes > c.bound || bytes < c.bound*9/10 {
+		if bytes := small.table.Stats().Bytes; bytes > c.bound || bytes < c.bound/2 { // A small table keeps half in reserve.
 			t.Errorf("%d bytes restored into %d", bytes, c.bound)
 		}
 		small.logged("did not fit", 1)
