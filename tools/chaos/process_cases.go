@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"extauthz/tools/load"
 	"extauthz/tools/rig"
 )
 
@@ -36,11 +37,16 @@ func onBothBuses(base Case, run func(context.Context, *Trial, rig.Bus) error) (c
 	return cases
 }
 
-// durableTrio starts three nodes with state on disk.
-func (t *Trial) durableTrio(ctx context.Context, bus rig.Bus, descriptors string, args ...string) (*rig.Cluster, error) {
+// durableTrio starts three nodes with state on disk, and connects to each.
+func (t *Trial) durableTrio(ctx context.Context, bus rig.Bus, descriptors string, args ...string) (*rig.Cluster, []*load.Conn, error) {
 	rules, err := t.Rules(descriptors)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return t.DurableCluster(ctx, bus, 3, rig.NodeConfig{Rules: rules, Args: args})
+	c, err := t.DurableCluster(ctx, bus, 3, rig.NodeConfig{Rules: rules, Args: args})
+	if err != nil {
+		return nil, nil, err
+	}
+	conns, err := t.Dial(c.Nodes...)
+	return c, conns, err
 }

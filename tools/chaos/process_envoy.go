@@ -29,7 +29,7 @@ type gateway struct {
 
 // gateway runs the example's Envoy, health checks and all, with [Deadline].
 func (t *Trial) gateway(ctx context.Context, bus rig.Bus, descriptors string) (g gateway, err error) {
-	if g.cluster, err = t.durableTrio(ctx, bus, descriptors, realDrain); err != nil {
+	if g.cluster, _, err = t.durableTrio(ctx, bus, descriptors, realDrain); err != nil {
 		return g, err
 	}
 	g.Envoy, g.Discovery, err = t.DiscoveringEnvoy(ctx, g.cluster,
@@ -133,7 +133,7 @@ func rollingRestart(ctx context.Context, t *Trial, bus rig.Bus) error {
 		if err := n.Restart(ctx); err != nil {
 			return err
 		}
-		if err := g.awaitInService(ctx, n); err != nil {
+		if err := awaitInService(ctx, n); err != nil {
 			return err
 		}
 	}
@@ -141,7 +141,7 @@ func rollingRestart(ctx context.Context, t *Trial, bus rig.Bus) error {
 }
 
 // awaitInService waits until Envoy sends a node calls.
-func (gateway) awaitInService(ctx context.Context, n *rig.Node) error {
+func awaitInService(ctx context.Context, n *rig.Node) error {
 	return n.Await(ctx, func(ctx context.Context) error {
 		calls, err := n.Metric(ctx, "extauthz_calls_total")
 		if err == nil && calls < requestsPerSecond/5 {
@@ -182,7 +182,7 @@ func scale(ctx context.Context, t *Trial, bus rig.Bus) error {
 	}
 	first, added := c.Nodes[:3], c.Nodes[3:]
 	for _, n := range added {
-		if err := g.awaitInService(ctx, n); err != nil {
+		if err := awaitInService(ctx, n); err != nil {
 			return err
 		}
 	}

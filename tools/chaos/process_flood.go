@@ -56,11 +56,7 @@ func (f *footprint) observe(ctx context.Context, nodes []*rig.Node) error {
 }
 
 func flood(ctx context.Context, t *Trial) error {
-	c, err := t.durableTrio(ctx, rig.External, floodRules, "--max-memory", strconv.Itoa(floodTable))
-	if err != nil {
-		return err
-	}
-	conns, err := t.Dial(c.Nodes...)
+	c, conns, err := t.durableTrio(ctx, rig.External, floodRules, "--max-memory", strconv.Itoa(floodTable))
 	if err != nil {
 		return err
 	}

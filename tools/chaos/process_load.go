@@ -43,11 +43,7 @@ func amongClients(count int) func(int) []byte {
 
 func joinLarge(ctx context.Context, t *Trial, bus rig.Bus) error {
 	const keys, perSecond, readyMark, p99Mark = 1_000_000, 2000, 5 * time.Second, 5 * time.Millisecond
-	c, err := t.durableTrio(ctx, bus, roomyRule)
-	if err != nil {
-		return err
-	}
-	conns, err := t.Dial(c.Nodes...)
+	c, conns, err := t.durableTrio(ctx, bus, roomyRule)
 	if err != nil {
 		return err
 	}
@@ -89,11 +85,7 @@ func joinLarge(ctx context.Context, t *Trial, bus rig.Bus) error {
 
 func steady(ctx context.Context, t *Trial) error {
 	const perSecond, seconds = 5000, 5
-	c, err := t.durableTrio(ctx, rig.External, roomyRule)
-	if err != nil {
-		return err
-	}
-	conns, err := t.Dial(c.Nodes...)
+	c, conns, err := t.durableTrio(ctx, rig.External, roomyRule)
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ const (
 	callsPerNode = 300 // a second
 	// The most that a crash may lose: of one node, and of all.
 	unannounced = 50 * time.Millisecond
-	unwritten   = 5 * time.Second
+	unwritten   = 3 * time.Second // saves are 2 s apart
 )
 
 func stopTogether(ctx context.Context, nodes []*rig.Node) error {
@@ -31,11 +31,7 @@ func stopTogether(ctx context.Context, nodes []*rig.Node) error {
 // stopAll has no deadline that a busy machine could reach, so each call is either
 // answered or turned away uncharged.
 func stopAll(ctx context.Context, t *Trial, bus rig.Bus) error {
-	c, err := t.durableTrio(ctx, bus, budgetRule)
-	if err != nil {
-		return err
-	}
-	conns, err := t.Dial(c.Nodes...)
+	c, conns, err := t.durableTrio(ctx, bus, budgetRule)
 	if err != nil {
 		return err
 	}
@@ -66,11 +62,7 @@ func stopAll(ctx context.Context, t *Trial, bus rig.Bus) error {
 
 func replaceAll(ctx context.Context, t *Trial, bus rig.Bus) error {
 	const limit, spent = 100, 90
-	c, err := t.durableTrio(ctx, bus, fmt.Sprintf("- {key: %s, rate_limit: {unit: day, requests_per_unit: %d, algorithm: sliding_window}}", budgetKey, limit))
-	if err != nil {
-		return err
-	}
-	conns, err := t.Dial(c.Nodes...)
+	c, conns, err := t.durableTrio(ctx, bus, fmt.Sprintf("- {key: %s, rate_limit: {unit: day, requests_per_unit: %d, algorithm: sliding_window}}", budgetKey, limit))
 	if err != nil {
 		return err
 	}
@@ -111,11 +103,7 @@ func killAll(ctx context.Context, t *Trial, bus rig.Bus) error {
 // crashUnderLoad kills some of three nodes. What is lost must be no more than they
 // admitted in their last moments, whose length is mark.
 func (t *Trial) crashUnderLoad(ctx context.Context, bus rig.Bus, victims int, mark time.Duration) error {
-	c, err := t.durableTrio(ctx, bus, budgetRule)
-	if err != nil {
-		return err
-	}
-	conns, err := t.Dial(c.Nodes...)
+	c, conns, err := t.durableTrio(ctx, bus, budgetRule)
 	if err != nil {
 		return err
 	}
