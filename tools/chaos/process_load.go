@@ -76,8 +76,8 @@ func joinLarge(ctx context.Context, t *Trial, bus rig.Bus) error {
 	if held != keys {
 		t.Missf("ready with %.0f keys, want %d", held, keys)
 	}
-	if p99 >= p99Mark {
-		t.MissUnlessStalledf(began, time.Now(), max(Stall, p99-p99Mark), "peers' p99 is %s, want under %v", Millis(p99), p99Mark)
+	if p99 >= p99Mark { // The join itself can hold up the control, so that is no excuse.
+		t.Missf("peers' p99 is %s, want under %v", Millis(p99), p99Mark)
 	}
 	t.NoneFailed(calls)
 	return nil
