@@ -13,6 +13,9 @@ const (
 	// fetchAgain is how long a page may take before it is asked for again, and
 	// the pause between fetches from a peer whose announcements keep getting lost.
 	fetchAgain = 250 * time.Millisecond
+	// pagePause is the longest rest between pages. Fetches rest for longer than they all work,
+	// so that they leave the cores that they share to calls.
+	pagePause = 6 * time.Millisecond
 	// aloneAfter is how long a starting node listens for peers, or for a member
 	// that they name, before it does without.
 	aloneAfter = 2 * time.Second
@@ -34,6 +37,8 @@ type tableCopy struct {
 	number  uint64
 	cursor  uint64
 	asked   time.Time
+	// resume is when to ask for the next page, or zero while one is awaited.
+	resume time.Time
 }
 
 func (c *tableCopy) current() bool { return c.whole && c.lost <= c.covered }
@@ -60,7 +65,7 @@ func (p *Protocol) fetchFrom(now time.Time, from *peer) {
 
 func (p *Protocol) requestPage(now time.Time, from *peer) {
 	c := &from.copy
-	c.asked = now
+	c.asked, c.resume = now, time.Time{}
 	p.send(from.countsSubject, &message{kind: fetch, clock: c.number, first: c.cursor, members: p.liveMembers()}, nil)
 }
 
@@ -84,11 +89,25 @@ func (p *Protocol) receivePage(now time.Time, from *peer, m *message) {
 		c.covered, c.sequence = m.sequence, max(c.sequence, m.sequence)
 	}
 	if c.cursor = m.next; !unpackCursor(c.cursor).Done() {
-		p.requestPage(now, from)
+		c.resume = now.Add(min(time.Duration(2*len(p.peers))*now.Sub(c.asked), pagePause))
+		p.wake(now, c.resume)
 		return
 	}
 	c.running, c.whole = false, true
 	p.checkCaughtUp(now)
+}
+
+// resumeFetches asks for the pages that are due.
+func (p *Protocol) resumeFetches(now time.Time) {
+	for _, from := range p.peers {
+		switch c := &from.copy; {
+		case !c.running || !from.live || c.resume.IsZero():
+		case now.Before(c.resume):
+			p.wake(now, c.resume)
+		default:
+			p.requestPage(now, from)
+		}
+	}
 }
 
 // joining is the state of a node that is catching up.

@@ -162,6 +162,7 @@ func (p *Protocol) Tick(now time.Time) {
 		if p.sinceCheck(now) >= checkEvery {
 			p.checkPeers(now)
 		}
+		p.resumeFetches(now)
 		p.wake(now, now.Add(checkEvery-p.sinceCheck(now)))
 	}
 	p.expire(now)

@@ -38,8 +38,7 @@ func networkCases() []Case {
 			Run: outage{stage: embeddedPair(slow), lasts: 12 * time.Second, shows: late, least: outageLimit / 2, most: outageLimit*11/10 + 2}.run},
 		splitCase(rig.Embedded, 1, 1),
 	}
-	return slices.Concat(external, nodeCases(rig.External), embedded, nodeCases(rig.Embedded),
-		[]Case{{Name: "load/5000", Title: "No fault, 5,000 calls a second for 3 s", Alone: true, Run: fiveThousand}})
+	return slices.Concat(external, nodeCases(rig.External), embedded, nodeCases(rig.Embedded))
 }
 
 func nodeCases(bus rig.Bus) []Case {

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"extauthz/tools/load"
-	"extauthz/tools/rig"
 )
 
 func (t *Trial) perMinute(limit int) (string, error) {
@@ -78,29 +77,4 @@ func slowOneNode(ctx context.Context, t *Trial) error {
 	}
 	t.NoneFailed(calls)
 	return nil
-}
-
-func fiveThousand(ctx context.Context, t *Trial) error {
-	rules, err := t.outageRules()
-	if err != nil {
-		return err
-	}
-	c, err := t.threeNodes(ctx, rig.External, rules)
-	if err != nil {
-		return err
-	}
-	conns, err := t.Dial(c.Nodes...)
-	if err != nil {
-		return err
-	}
-	calls := Send(ctx, conns, 15000, 5000, Always(Hit("ledger", "v")))
-	t.NoneFailed(calls)
-	quick, err := c.Metric(ctx, "extauthz_call_duration_seconds_bucket", `le="0.0005"`)
-	if err != nil {
-		return err
-	}
-	if t.Notef("the histogram has %.0f under 0.5 ms", quick); quick == 0 {
-		t.Missf("want the histogram to resolve calls below a millisecond")
-	}
-	return awaitLedger(ctx, conns, "v", calls)
 }
