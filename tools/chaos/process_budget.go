@@ -28,6 +28,8 @@ func (t *Trial) agreedBudget(ctx context.Context, c *rig.Cluster) (left int, con
 	if conns, err = t.Dial(c.Running()...); err != nil {
 		return 0, nil, err
 	}
+	// Until the last announcements are in, nodes can agree by each lacking as much.
+	time.Sleep(200 * time.Millisecond)
 	err = rig.Poll(ctx, func(context.Context) error {
 		views, err := Remaining(conns, budgetKey, payer)
 		if err != nil {
