@@ -2,6 +2,7 @@ package limiter
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	"extauthz/internal/counter"
@@ -217,5 +218,20 @@ func (c *claim) add(of *check) {
 	c.price = meter.Sum(c.price, of.cost)
 	if of.owed {
 		c.owed = meter.Sum(c.owed, of.cost)
+	}
+}
+
+// Counts yields the key and the limit, overrides applied, of each count that one of
+// a prepared call's Verdict.Descriptors meets.
+func (call *Call) Counts(descriptor int) iter.Seq2[counter.Key, rules.Limit] {
+	return func(yield func(counter.Key, rules.Limit) bool) {
+		for i := range call.checks {
+			if c := &call.checks[i]; int(c.part) == descriptor && !c.paces() {
+				limit := *c.rule
+				if limit.Amount = c.limit.Amount; !yield(c.key, limit) {
+					return
+				}
+			}
+		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"extauthz/internal/counter"
 )
 
 func ruleOf(keys string) string { return "descriptors: [{key: k, rate_limit: {" + keys + "}}]" }
@@ -144,4 +146,20 @@ func TestQueuedCallsLeaveInTurnAndMoveUpBehindOneWhoGoes(t *testing.T) {
 			t.Errorf("calls left after %d ms, want %d", got, want)
 		}
 	})
+}
+
+func TestAResetOnOneNodeFreesAClientOnAll(t *testing.T) {
+	for _, keys := range []string{"concurrent: 6", "unit: hour, requests_per_unit: 6", "unit: month, requests_per_unit: 6", "unit: hour, requests_per_unit: 6, algorithm: token_bucket"} {
+		w := newWorld(t, 1, 3, ruleOf(keys))
+		spend(w.nodes, 10, "k=a")
+		spend(w.nodes, 10, "k=b")
+		w.run(2 * time.Second)
+		for key := range w.nodes[1].do(request(1, "k=a")).Counts(0) {
+			w.nodes[0].Reset(w.now, []counter.Key{key})
+		}
+		w.run(time.Millisecond)
+		if a, b := spend(w.nodes, 10, "k=a"), spend(w.nodes, 10, "k=b"); a != 6 || b != 0 {
+			t.Errorf("%s: admitted %d of the client that was reset and %d of another, want 6 and 0", keys, a, b)
+		}
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"extauthz/internal/counter"
 	"extauthz/internal/limiter"
 )
 
@@ -156,4 +157,14 @@ func (p *Protocol) Settled() <-chan struct{} {
 		p.round.ended = make(chan struct{})
 	}
 	return p.round.ended
+}
+
+// Reset gives back, on every node, what has been spent on some keys. It misses what
+// peers have yet to announce, and reports whether it found anything.
+func (p *Protocol) Reset(now time.Time, keys []counter.Key) (found bool) {
+	for _, key := range keys {
+		found = p.table.Forgive(p.At(now), key) || found
+	}
+	p.freed(now)
+	return found
 }
