@@ -14,13 +14,6 @@ import (
 // maxScrapes bounds the memory that callers without a token can tie up.
 const maxScrapes = 4
 
-const index = `extauthz %s
-
-/rlconfig      the limits in force
-/api/v1/load   the loads, their signals and their factors
-/debug/pprof/  profiles
-`
-
 // NewServer returns a server that slow or idle clients cannot hold for long.
 func NewServer(handler http.Handler, log *slog.Logger) *http.Server {
 	return &http.Server{
@@ -53,7 +46,6 @@ func Public(sources Sources, metrics prometheus.Gatherer, json http.Handler, tok
 // Private returns the handler of the admin port.
 func Private(sources Sources, token Token, log *slog.Logger) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { plain(w, fmt.Sprintf(index, sources.Version)) })
 	mux.HandleFunc("GET /rlconfig", func(w http.ResponseWriter, _ *http.Request) { plain(w, sources.Rules().Describe()) })
 	loadAPI{sources.Governor, token, log}.register(mux)
 	mux.HandleFunc("/debug/pprof/", pprof.Index)
@@ -62,7 +54,7 @@ func Private(sources Sources, token Token, log *slog.Logger) http.Handler {
 	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	// The command line may hold a NATS password.
 	mux.Handle("/debug/pprof/cmdline", http.NotFoundHandler())
-	return token.guard(mux)
+	return withPage(token.guard(mux))
 }
 
 func plain(w http.ResponseWriter, text string) {

@@ -92,7 +92,7 @@ func TestGuard(t *testing.T) {
 			}
 		}
 	}
-	if got := (visit{from: remote, headers: []string{"Authorization: Bearer "}}).get(Private(sources, Token{}, quiet), "/").Code; got != 401 {
+	if got := (visit{from: remote, headers: []string{"Authorization: Bearer "}}).get(Private(sources, Token{}, quiet), "/rlconfig").Code; got != 401 {
 		t.Errorf("with no token set, an empty one gets %d", got)
 	}
 }
