@@ -22,18 +22,44 @@ PYTHON        ?= python3
 PROMETHEUS_VERSION := 2.34.0
 PROMETHEUS_CONDA   := .tools/prometheus-$(PROMETHEUS_VERSION)/bin/prometheus
 
+# Helm comes from $HELM, else from PATH, else from conda-forge likewise.
+HELM_VERSION := 4.2.0
+HELM_CONDA   := .tools/helm-$(HELM_VERSION)/bin/helm
+
+STAMP := $(if $(VERSION),-X main.version=$(VERSION:v%=%)) $(if $(COMMIT),-X main.commit=$(COMMIT))
+
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
-.PHONY: build run test race fuzz lint demo accuracy bench chaos overload simulate clean help bin/demo bin/extauthz-clockfault envoy nats-server prometheus
+.PHONY: build install dist helm run test race fuzz lint demo accuracy bench chaos overload simulate clean help bin/demo bin/extauthz-clockfault envoy nats-server prometheus
 
 build: ## Build bin/extauthz, a static binary
-	go build -o bin/extauthz -ldflags '$(if $(VERSION),-X main.version=$(VERSION:v%=%)) $(if $(COMMIT),-X main.commit=$(COMMIT))' ./cmd/extauthz
+	go build -o bin/extauthz -ldflags '$(STAMP)' ./cmd/extauthz
+
+install: ## Install extauthz in GOBIN (~/go/bin)
+	go install -ldflags '$(STAMP)' ./cmd/extauthz
+
+# One commit and one Go release always give the same bytes. On macOS, set TAR=gtar.
+PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
+TAR       ?= tar
+RELEASE    = extauthz_$(or $(VERSION:v%=%),$(shell sed -n 's/^[[:space:]]*version = "\(.*\)"/\1/p' cmd/extauthz/version.go))
+dist: ## Build archives and checksums for Linux and macOS in dist/ (needs GNU tar)
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+		name=$(RELEASE)_$$platform; \
+		GOOS=$${platform%_*} GOARCH=$${platform#*_} go build -buildvcs=false -ldflags '-s -w $(STAMP)' -o dist/$$name/extauthz ./cmd/extauthz; \
+		cp -R LICENSE README.md CHANGELOG.md config deploy docs dist/$$name; \
+		$(TAR) -C dist -cf dist/$$name.tar --format=gnu --sort=name --owner=0 --group=0 --numeric-owner --mode=u=rwX,go=rX,a-s \
+			--mtime=@$(or $(SOURCE_DATE_EPOCH),$(shell git log -1 --format=%ct 2>/dev/null),0) $$name; \
+		gzip -n dist/$$name.tar; \
+		rm -r dist/$$name; \
+	done
+	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz >SHA256SUMS
 
 run: build ## Serve config/rules/ from one node
 	bin/extauthz serve --rules config/rules $(ARGS)
 
 # e2e/overload and e2e/chaos depend on real time, so nothing runs beside them.
-test: build envoy nats-server prometheus ## Run every test, with real Envoy, NATS and Prometheus
+test: build envoy nats-server prometheus helm ## Run every test, with real Envoy, NATS and Prometheus
 	go test $(ARGS) $$(go list ./... | grep -v -e /e2e/overload -e /e2e/chaos)
 	go test $(ARGS) ./e2e/overload
 	go test $(ARGS) ./e2e/chaos
@@ -77,7 +103,7 @@ simulate: ## Run the adaptive controller on simulated backends, and redraw docs/
 	go run ./tools/simulate -plots docs/images/simulation.svg $(ARGS)
 
 clean: ## Remove the binaries and the installed tools
-	rm -rf bin .tools
+	rm -rf bin dist .tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  %-9s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -119,6 +145,18 @@ endif
 $(PROMETHEUS_CONDA):
 	@command -v micromamba >/dev/null || { echo "The tests need Prometheus. Put one on PATH (Debian: apt install prometheus), set PROMETHEUS, or install micromamba."; exit 1; }
 	$(call conda,prometheus==$(PROMETHEUS_VERSION))
+
+ifeq ($(or $(HELM),$(shell command -v helm)),)
+helm: $(HELM_CONDA)
+	@ln -sf $(<:.tools/%=%) .tools/helm
+else
+helm:
+	@$(or $(HELM),helm) version >/dev/null
+endif
+
+$(HELM_CONDA):
+	@command -v micromamba >/dev/null || { echo "The tests need Helm. Put one on PATH, set HELM, or install micromamba."; exit 1; }
+	$(call conda,kubernetes-helm==$(HELM_VERSION))
 
 # Installs a package, given a target in its bin directory.
 conda = micromamba create --quiet --yes --prefix $(abspath $(@D)/..) --override-channels --channel conda-forge $(1)

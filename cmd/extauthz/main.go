@@ -41,7 +41,11 @@ func runProcess() int {
 	defer stop()
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
-	return run(os.Args[1:], &environment{ctx: ctx, stdout: os.Stdout, stderr: os.Stderr})
+	env := &environment{ctx: ctx, stdout: os.Stdout, stderr: os.Stderr}
+	if standsIn(os.Args) {
+		return runStandIn(env)
+	}
+	return run(os.Args[1:], env)
 }
 
 // run carries out a command line and returns the exit code.
