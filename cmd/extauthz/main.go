@@ -22,6 +22,7 @@ type commands struct {
 	Serve    serveCmd    `cmd:"" help:"Run a node."`
 	Check    checkCmd    `cmd:"" help:"Validate rule files."`
 	Generate generateCmd `cmd:"" help:"Print the proxy configuration that rules need."`
+	Status   statusCmd   `cmd:"" help:"Show a running cluster: peers, rule versions, loads, faults and the most refused clients."`
 	Version  versionCmd  `cmd:"" help:"Print the version and commit."`
 }
 

@@ -52,8 +52,8 @@ type server struct {
 	loads       admin.Loads
 	tls         *certificates // nil for plaintext
 	// longestDelay is over all rules so far, since a queued call outlives a reload.
-	longestDelay atomic.Int64
-	ready        atomic.Bool
+	longestDelay    atomic.Int64
+	ready, stopping atomic.Bool
 }
 
 // Run serves until the process is asked to stop.
@@ -127,7 +127,7 @@ func (c *serveCmd) assemble(set *rules.Set, log *slog.Logger) (*server, error) {
 	}
 	s := &server{log: log, recorder: stats.New(set, log)}
 	b := thisBuild()
-	sources := admin.Sources{Version: b.Version, Commit: b.Commit, Loads: &s.loads}
+	sources := admin.Sources{Version: b.Version, Commit: b.Commit, ClusterName: c.Cluster.ClusterName, Loads: &s.loads}
 
 	var peers sync.Bus // A nil *bus.Bus in it would not be nil.
 	if options := c.Cluster.options(log); options.Enabled() {
@@ -167,6 +167,9 @@ func (c *serveCmd) assemble(set *rules.Set, log *slog.Logger) (*server, error) {
 	sources.Governor, sources.Leases = s.governor, s.leases
 	sources.Cluster = func() admin.Cluster { return clusterSnapshot(s.node.Stats(time.Now())) }
 	sources.Decisions = func() stats.Snapshot { return s.recorder.Snapshot(time.Now()) }
+	sources.Stopping, sources.Samples = s.stopping.Load, s.recorder
+	sources.Reset = func(keys []counter.Key) bool { return s.node.Reset(time.Now(), keys) }
+	sources.Surveyor = admin.NewSurveyor(sources, peers)
 	registry := prometheus.NewRegistry()
 	admin.Register(registry, sources)
 	s.http = admin.NewServer(admin.Public(sources, registry, c.TLS.guardJSON(s.doors.JSON()), token), log)
@@ -187,6 +190,7 @@ func (s *server) setReady(ready bool) {
 
 // drain turns unready, gives proxies the delay to notice, and closes every port.
 func (s *server) drain(delay time.Duration) {
+	s.stopping.Store(true)
 	s.setReady(false)
 	s.log.Info("stopping", "drain_delay", delay.String())
 	time.Sleep(delay)

@@ -1,13 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"time"
 
+	"extauthz/internal/adaptive"
 	"extauthz/internal/admin"
 	"extauthz/internal/meter"
 	"extauthz/internal/sync"
@@ -81,20 +82,22 @@ func logClusterChange(log *slog.Logger, before, after sync.Stats) {
 	}
 }
 
-func nodeName(id meter.NodeID) string { return fmt.Sprintf("%08x", uint32(id)) }
+func nodeName(id meter.NodeID) string { return cmp.Or(adaptive.Node(id).String(), "unknown") }
 
 func clusterSnapshot(s sync.Stats) admin.Cluster {
 	cluster := admin.Cluster{
-		Minority: s.Minority, CatchingUp: s.Behind,
+		Self: nodeName(s.Self), Skew: s.Skew, Minority: s.Minority, CatchingUp: s.Behind,
 		Waits: s.Waits, Late: s.Late, Rounds: s.Rounds, DroppedRounds: s.Dropped,
 		Fetches: s.Fetches, Malformed: s.Malformed,
 	}
 	for _, peer := range s.Peers {
+		cluster.Peers = append(cluster.Peers, admin.Peer{ID: nodeName(peer.ID), Live: peer.Live, Heard: peer.Heard, Skew: peer.Skew, Rules: peer.Rules})
 		if peer.Live {
 			cluster.Live++
 		} else {
 			cluster.Silent++
 		}
 	}
+	slices.SortFunc(cluster.Peers, func(a, b admin.Peer) int { return cmp.Compare(a.ID, b.ID) })
 	return cluster
 }

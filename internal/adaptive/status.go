@@ -1,7 +1,10 @@
 package adaptive
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"extauthz/internal/meter"
@@ -65,8 +68,28 @@ type Status struct {
 	Admitted float64  `json:"admitted"`
 	Signals  []Signal `json:"signals"`
 	// Leader is the node that computes the factors, or zero before there is one.
-	Leader      meter.NodeID `json:"leader"`
-	PinnedUntil time.Time    `json:"pinned_until,omitzero"`
+	Leader      Node      `json:"leader"`
+	PinnedUntil time.Time `json:"pinned_until,omitzero"`
+}
+
+// Node is a node's ID as people see it: eight hex digits, or nothing for zero.
+type Node meter.NodeID
+
+func (n Node) String() string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%08x", uint32(n))
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (n Node) MarshalText() ([]byte, error) { return []byte(n.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (n *Node) UnmarshalText(text []byte) error {
+	id, err := strconv.ParseUint(cmp.Or(string(text), "0"), 16, 32)
+	*n = Node(id)
+	return err
 }
 
 // Signal is one of a load's signals. Latency is in seconds, and errors are a ratio.
@@ -81,7 +104,7 @@ func (l *load) status(epoch time.Time) Status {
 	c := &l.control
 	s := Status{
 		Load: l.spec.Name, State: c.State, Cause: c.Cause, Factors: l.valve.setting.Load().Factors,
-		Offered: c.Offered, Admitted: c.Admitted, Signals: slices.Clone(l.signals), Leader: l.leader(),
+		Offered: c.Offered, Admitted: c.Admitted, Signals: slices.Clone(l.signals), Leader: Node(l.leader()),
 	}
 	if l.pinned {
 		s.State, s.Cause, s.PinnedUntil = Pinned, "", epoch.Add(duration(l.pin.Until)).Round(time.Millisecond).UTC()

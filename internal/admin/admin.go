@@ -20,8 +20,10 @@ import (
 // Sources is where the figures come from. Each must be safe for concurrent use.
 type Sources struct {
 	Version, Commit string
+	ClusterName     string
 
 	Ready     func() bool
+	Stopping  func() bool
 	Rules     func() *rules.Set
 	Loads     *Loads
 	Decisions func() stats.Snapshot
@@ -30,6 +32,10 @@ type Sources struct {
 	Leases    func() limiter.LeaseStats
 	Cluster   func() Cluster
 	Governor  Governor
+	Samples   *stats.Recorder
+	Surveyor  *Surveyor
+	// Reset gives back what was spent on some counts, and reports whether anything was.
+	Reset func([]counter.Key) bool
 	// TLS is nil where gRPC is in plaintext.
 	TLS func() TLS
 	// Bus and Reachable are nil for a node that runs alone.
@@ -41,11 +47,24 @@ type Sources struct {
 
 // Cluster is a node's place among its peers.
 type Cluster struct {
+	Self  string
+	Skew  time.Duration
+	Peers []Peer
+
 	Live, Silent          int
 	Minority, CatchingUp  bool
 	Waits, Late           uint64
 	Rounds, DroppedRounds uint64
 	Fetches, Malformed    uint64
+}
+
+// Peer is another node, as gossip shows it.
+type Peer struct {
+	ID    string
+	Live  bool
+	Heard time.Time
+	Skew  time.Duration
+	Rules string
 }
 
 // TLS is the state of the gRPC port's certificate.

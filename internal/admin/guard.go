@@ -23,26 +23,35 @@ type Token struct {
 }
 
 // ReadToken reads a token from a file. An empty path gives the zero Token.
-// Errors leave the path out, in case it is the token itself.
 func ReadToken(path string) (Token, error) {
+	text, err := ReadTokenText(path)
+	if text == "" {
+		return Token{}, err
+	}
+	digest := sha256.Sum256([]byte(text))
+	return Token{digest[:]}, nil
+}
+
+// ReadTokenText is ReadToken for a caller, who must send the token itself.
+// Errors leave the path out, in case it is the token.
+func ReadTokenText(path string) (string, error) {
 	if path == "" {
-		return Token{}, nil
+		return "", nil
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return Token{}, fmt.Errorf("cannot read the file: %w", errors.Unwrap(err))
+		return "", fmt.Errorf("cannot read the file: %w", errors.Unwrap(err))
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxTokenBytes+1))
 	if err != nil {
-		return Token{}, fmt.Errorf("cannot read the file: %w", errors.Unwrap(err))
+		return "", fmt.Errorf("cannot read the file: %w", errors.Unwrap(err))
 	}
 	text := trimText(data)
 	if len(text) < minTokenBytes || len(data) > maxTokenBytes || strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return Token{}, fmt.Errorf("want one word of %d to %d ASCII characters, as from `openssl rand -hex 32`", minTokenBytes, maxTokenBytes)
+		return "", fmt.Errorf("want one word of %d to %d ASCII characters, as from `openssl rand -hex 32`", minTokenBytes, maxTokenBytes)
 	}
-	digest := sha256.Sum256([]byte(text))
-	return Token{digest[:]}, nil
+	return text, nil
 }
 
 // trimText drops what editors and shells put around a text.

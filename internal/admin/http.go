@@ -48,6 +48,7 @@ func Private(sources Sources, token Token, log *slog.Logger) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /rlconfig", func(w http.ResponseWriter, _ *http.Request) { plain(w, sources.Rules().Describe()) })
 	loadAPI{sources.Governor, token, log}.register(mux)
+	statusAPI{sources, token, log}.register(mux)
 	mux.HandleFunc("/debug/pprof/", pprof.Index)
 	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
 	mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
 	"extauthz/internal/adaptive"
@@ -46,8 +45,8 @@ type endpoint func(http.ResponseWriter, *http.Request) error
 
 func (e endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	err := e(w, r)
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		http.Error(w, fmt.Sprintf("the body is over %d bytes", maxBodyBytes), http.StatusRequestEntityTooLarge)
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		http.Error(w, fmt.Sprintf("the body is over %d bytes", tooLarge.Limit), http.StatusRequestEntityTooLarge)
 	} else if errors.Is(err, adaptive.ErrUnknown) {
 		http.Error(w, err.Error(), http.StatusNotFound)
 	} else if err != nil {
@@ -71,7 +70,7 @@ func (a loadAPI) show(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a loadAPI) push(w http.ResponseWriter, r *http.Request) error {
-	body, err := readBody(w, r)
+	body, err := readBody(w, r, maxBodyBytes)
 	if err != nil {
 		return err
 	}
@@ -88,7 +87,7 @@ func (a loadAPI) push(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a loadAPI) pin(w http.ResponseWriter, r *http.Request) error {
-	body, err := readBody(w, r)
+	body, err := readBody(w, r, maxBodyBytes)
 	if err != nil {
 		return err
 	}
@@ -119,9 +118,7 @@ func parsePin(body string) (factor float64, d time.Duration, err error) {
 		Factor float64 `json:"factor"`
 		For    string  `json:"for"`
 	}
-	decoder := json.NewDecoder(strings.NewReader(body))
-	decoder.DisallowUnknownFields()
-	if decoder.Decode(&pin) != nil || decoder.InputOffset() != int64(len(body)) {
+	if decodeStrictly(body, &pin) != nil {
 		return 0, 0, fmt.Errorf("body %.80q: want a factor and a time and nothing else, as in %s", body, pinExample)
 	}
 	if pin.Factor <= 0 || pin.Factor > 1 {
@@ -134,8 +131,8 @@ func parsePin(body string) (factor float64, d time.Duration, err error) {
 }
 
 // readBody ignores Content-Type, since `curl -d` calls anything a form.
-func readBody(w http.ResponseWriter, r *http.Request) (string, error) {
-	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+func readBody(w http.ResponseWriter, r *http.Request, limit int64) (string, error) {
+	data, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
 	return trimText(data), err
 }
 

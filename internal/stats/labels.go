@@ -78,31 +78,27 @@ func describe(rule *rules.Rule, entries []rules.Entry) string {
 		}
 		value := entries[i].Value
 		if value != level.Value && rule.Domain.Secret(level.Key) {
-			value = digest(value)
+			value = Digest(value)
 		}
 		levels = append(levels, piece(level.Key)+"="+piece(value))
 	}
 	slices.Reverse(levels)
-	return label(strings.Join(levels, levelSeparator))
+	return Label(strings.Join(levels, levelSeparator))
 }
 
 // overrideSeries goes by keys alone, since no rule has asked to show values.
 func (r *Recorder) overrideSeries(domain *rules.Domain, entries []rules.Entry) *series {
-	hash := r.overrides.hash(0, domain.Name)
-	for _, entry := range entries {
-		hash = r.overrides.hash(hash, entry.Key)
-	}
-	return r.overrides.find(hash, func() *series {
+	return r.overrides.find(r.overrides.hashKeys(domain, entries), func() *series {
 		keys := make([]string, len(entries))
 		for i, entry := range entries {
 			keys[i] = piece(entry.Key)
 		}
-		return &series{labels: Labels{Domain: label(domain.Name), Rule: label(overridePrefix + strings.Join(keys, levelSeparator))}}
+		return &series{labels: Labels{Domain: Label(domain.Name), Rule: Label(overridePrefix + strings.Join(keys, levelSeparator))}}
 	})
 }
 
-// label returns a copy of text that is safe as a label.
-func label(text string) string {
+// Label returns a copy of text that is safe as a label.
+func Label(text string) string {
 	if !printable(text) {
 		text = quoted(text)
 	}
@@ -131,10 +127,14 @@ func shorten(text string, size int) string {
 	for i := 1; i < utf8.UTFMax && !utf8.RuneStart(text[size]); i++ {
 		size--
 	}
-	return text[:size] + "..." + digest(text)
+	return text[:size] + "..." + Digest(text)
 }
 
-func digest(text string) string {
+// Digest stands for a text where people read it.
+func Digest(text string) string { return Fingerprint(text)[:len("sha256:")+8] }
+
+// Fingerprint is a Digest that is long enough to tell texts apart by.
+func Fingerprint(text string) string {
 	sum := sha256.Sum256([]byte(text))
-	return "sha256:" + hex.EncodeToString(sum[:4])
+	return "sha256:" + hex.EncodeToString(sum[:8])
 }

@@ -6,6 +6,8 @@ import (
 	"math/bits"
 	"sync"
 	"time"
+
+	"extauthz/internal/rules"
 )
 
 // idleAfter is how long an unchanged series keeps its place in a pool.
@@ -34,6 +36,15 @@ func (p *pool) init(size int, overflow Labels) {
 func (p *pool) hash(h uint64, text string) uint64 {
 	const golden = 0x9e3779b97f4a7c15
 	return bits.RotateLeft64(h*golden, 31) ^ maphash.String(p.seed, text)
+}
+
+// hashKeys tells kinds of descriptor apart, whatever their values.
+func (p *pool) hashKeys(domain *rules.Domain, entries []rules.Entry) uint64 {
+	hash := p.hash(0, domain.Name)
+	for _, entry := range entries {
+		hash = p.hash(hash, entry.Key)
+	}
+	return hash
 }
 
 // find returns the series of a hash. It calls create only if there is room.

@@ -29,7 +29,7 @@ type ruleIndex struct {
 }
 
 func ruleLabels(rule *rules.Rule) Labels {
-	return Labels{Domain: label(rule.Domain.Name), Rule: label(rule.Path())}
+	return Labels{Domain: Label(rule.Domain.Name), Rule: Label(rule.Path())}
 }
 
 func (t *ruleTable) find(set *rules.Set, rule *rules.Rule) *series {

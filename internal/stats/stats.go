@@ -6,6 +6,7 @@
 package stats
 
 import (
+	"hash/maphash"
 	"log/slog"
 	"math"
 	"slices"
@@ -49,6 +50,8 @@ type Series struct {
 	Counts
 	// Limits is set for a rule, and must not be changed.
 	Limits []rules.Limit
+	// Last is when an unknown domain or a missing input was last met, to the second.
+	Last time.Time
 }
 
 // Snapshot is all that a Recorder has counted. Within a list, labels are unique.
@@ -80,11 +83,14 @@ type Recorder struct {
 	// In nanoseconds, the delays of a full queue would wrap round within months.
 	queued, delayMicros              atomic.Uint64
 	unknownWarnings, missingWarnings throttle
+
+	seed            maphash.Seed
+	refused, strays top
 }
 
 // New returns a Recorder for calls that set decides.
 func New(set *rules.Set, log *slog.Logger) *Recorder {
-	r := &Recorder{log: log}
+	r := &Recorder{log: log, seed: maphash.MakeSeed()}
 	r.rules.overflow.labels = Labels{Rule: Overflow}
 	r.descriptors.init(MaxDescriptors, Labels{Descriptor: Overflow})
 	r.overrides.init(MaxOverrides, Labels{Rule: overridePrefix + Overflow})
@@ -107,8 +113,8 @@ func (r *Recorder) SetRules(set *rules.Set) {
 	})
 }
 
-// Record counts a call that has its verdict, and keeps nothing of it. It
-// allocates only for a new series.
+// Record counts a call that has its verdict, and keeps no reference to it. It
+// allocates only for a new series, or for a longer example than a slot has held.
 func (r *Recorder) Record(now time.Time, call *limiter.Call) {
 	v := &call.Verdict
 	if v.Domain == nil {
@@ -129,19 +135,24 @@ func (r *Recorder) Record(now time.Time, call *limiter.Call) {
 	done := slices.ContainsFunc(call.Request.Descriptors, func(d limiter.Descriptor) bool { return source.IsDone(d.Entries) })
 	for i := range v.Details {
 		status, entries := &v.Details[i], v.Descriptors[i].Entries
+		var s *series
 		switch {
 		case status.Kind == limiter.Unmatched:
 			if !done {
-				r.unmatched.Add(1)
+				r.recordUnmatched(now, v.Domain, entries)
 			}
+			continue
 		case status.Rule == nil:
-			r.overrideSeries(v.Domain, entries).add(status, v.Refused, done)
+			s = r.overrideSeries(v.Domain, entries)
 		default:
-			s := r.rules.find(v.Rules, status.Rule)
-			s.add(status, v.Refused, done)
+			s = r.rules.find(v.Rules, status.Rule)
 			if showsValues(status.Rule) {
 				r.descriptorSeries(s, status.Rule, entries).add(status, v.Refused, done)
 			}
+		}
+		s.add(status, v.Refused, done)
+		if status.Over && v.Refused && !done {
+			r.recordRefused(now, call, i, s)
 		}
 	}
 }
@@ -164,6 +175,7 @@ func (r *Recorder) Snapshot(now time.Time) Snapshot {
 // A series is the live form of a Series.
 type series struct {
 	allowed, refused, shadowed, nearLimit, hits atomic.Uint64
+	lastFault                                   atomic.Int64 // Unix seconds
 
 	labels Labels
 	// disclosure is that of the rule whose values the labels show.
@@ -203,7 +215,7 @@ func nearLimit(status *limiter.Status) bool {
 }
 
 func (s *series) snapshot() Series {
-	return Series{Labels: s.labels, Counts: Counts{
+	return Series{Labels: s.labels, Last: time.Unix(s.lastFault.Load(), 0), Counts: Counts{
 		Allowed: s.allowed.Load(), Refused: s.refused.Load(), Shadowed: s.shadowed.Load(),
 		NearLimit: s.nearLimit.Load(), Hits: s.hits.Load(),
 	}}

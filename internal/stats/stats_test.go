@@ -202,7 +202,7 @@ descriptors:
 	n.call("api", descriptor("k", "v"), descriptor("user", "ann"))
 	got := n.Snapshot(n.now)
 	expect(t, got.Rules, map[string]Counts{"api|k": {Allowed: 3, Hits: 3}, "api|user": {Allowed: 2, Hits: 2}, "api|api_key=public": once})
-	expect(t, got.Descriptors, map[string]Counts{"api|user|user=" + digest("ann"): once, "api|api_key=public|api_key=public": once})
+	expect(t, got.Descriptors, map[string]Counts{"api|user|user=" + Digest("ann"): once, "api|api_key=public|api_key=public": once})
 }
 
 func TestNoCountIsLostAmongReloads(t *testing.T) {
@@ -282,7 +282,7 @@ func TestAnyTextMakesASafeLabelOfItsOwn(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		unit := rapid.OneOf(rapid.String(), rapid.Map(rapid.SliceOf(rapid.Byte()), func(b []byte) string { return string(b) }))
 		text := strings.Repeat(unit.Draw(t, "unit"), rapid.IntRange(1, 300).Draw(t, "times"))
-		for _, safe := range []func(string) string{label, piece} {
+		for _, safe := range []func(string) string{Label, piece} {
 			if got := safe(text); !printable(got) || len(got) > maxLabel+32 || got == safe(text+"x") {
 				t.Fatalf("%q becomes %q", text, got)
 			}
