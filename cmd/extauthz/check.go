@@ -12,7 +12,7 @@ import (
 )
 
 type checkCmd struct {
-	Paths  []string `arg:"" name:"path" help:"Rule files or directories, checked together as serve would load them."`
+	Paths  []string `arg:"" name:"path" help:"Rule files, ConfigMap manifests or directories, checked together as serve would load them."`
 	Strict bool     `env:"-" help:"Fail on warnings too."`
 	JSON   bool     `env:"-" help:"Report as JSON."`
 }

@@ -34,7 +34,11 @@ func (p *parser) lint() {
 	for _, rule := range p.set.rules {
 		l.checkHiding(rule)
 		l.checkSource(rule)
+		l.checkCovered(rule)
+		l.checkLiteral(rule)
+		l.checkShadow(rule)
 	}
+	l.checkReplacements()
 	for _, domain := range p.set.domains {
 		for _, source := range domain.sources {
 			if !l.used[domainKey{domain, source.Key}] {

@@ -20,7 +20,7 @@ func entries(descriptor string) []Entry {
 }
 
 func TestMatch(t *testing.T) {
-	domain := mustParse(t, `
+	domain := mustLoad(t, `
 domain: d
 descriptors:
   - {key: path, descriptors: [{key: method}]}

@@ -112,7 +112,7 @@ func readOverrideAmount(p *parser, d *overrideDraft, kv pair) {
 }
 
 func readUntil(p *parser, d *overrideDraft, kv pair) {
-	until, err := time.Parse(time.RFC3339, kv.value.Value)
+	until, err := time.Parse(time.RFC3339, strings.ToUpper(kv.value.Value))
 	if err != nil {
 		p.invalid(kv, "want a date, a time and its zone, such as 2027-03-01T00:00:00Z")
 	}

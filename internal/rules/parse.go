@@ -23,7 +23,8 @@ const (
 	maxProblems = 1000
 )
 
-// File is the content of a rule file. Its name appears only in messages.
+// File is the content of a rule file, or of a Kubernetes manifest with rule files
+// in ConfigMaps. Its name appears only in messages.
 type File struct {
 	Name string
 	Data []byte
@@ -53,6 +54,9 @@ func Parse(files []File) (*Set, Problems) {
 		if order[file.Name] = cmp.Or(order[file.Name], i+1); !p.stopped {
 			p.readFile(file)
 		}
+	}
+	if len(files) > 0 && !p.hasRules && p.errors == 0 {
+		p.errorf(position(1, 1), `the manifests hold no rules: want a ConfigMap with a rule file under "data"`)
 	}
 	if !p.unread && !p.stopped {
 		p.link()
@@ -94,7 +98,8 @@ type parser struct {
 	schema   *schema
 	set      *Set
 	digest   hash.Hash
-	expanded int // size of the documents so far, aliases expanded
+	expanded int  // size of the documents so far, aliases expanded
+	hasRules bool // some document is no Kubernetes resource
 
 	loads     map[string]*loadEntry
 	loadOrder []*loadEntry
@@ -102,6 +107,8 @@ type parser struct {
 	overrides []*overrides
 	costs     map[costUse]place // of the first use
 	unread    bool              // a file could not be read to its end, and may declare anything
+
+	replacements []replacement
 
 	regexes    map[string]*expression
 	regexSteps int
@@ -118,35 +125,43 @@ type parser struct {
 
 func (p *parser) readFile(file File) {
 	p.file, p.sizes, p.metadata = file.Name, map[*yaml.Node]int{}, map[metadataKey]*structpb.Value{}
-
-	if text, err := plainText(file.Data); err != nil {
-		p.unread = true
-		p.errorf(position(End(text)), "invalid UTF-8: save the file as UTF-8")
-	} else {
-		p.digest.Write(binary.BigEndian.AppendUint64(nil, uint64(len(text))))
-		p.digest.Write(text)
-		p.readDocuments(text)
-	}
+	p.readText(file.Data, nil)
 }
 
-func (p *parser) readDocuments(text []byte) {
-	empty := true
+// readText reads a file, or with an embedding, an entry of a ConfigMap.
+func (p *parser) readText(data []byte, within embedding) {
+	text, err := plainText(data)
+	if err != nil {
+		p.unread = true
+		p.errorf(within.move(position(End(text))), "invalid UTF-8: save the file as UTF-8")
+		return
+	}
+	resources, hasRules := manifest{parser: p}, false
 	failure := decodeDocuments(text, func(root *yaml.Node) bool {
-		if !isNull(root) {
-			empty = false
-			if p.withinExpansionLimit(root) {
-				p.readDocument(root)
+		switch {
+		case isNull(root) || !p.withinExpansionLimit(within.move(root)):
+		case within == nil && isResource(root):
+			if resources.text == nil {
+				resources.text = newRuneText(text)
 			}
+			resources.readResource(root)
+		default:
+			hasRules = true
+			p.readDocument(root)
 		}
 		return !p.stopped
 	})
 	switch {
 	case failure != nil:
 		p.unread = true
-		p.errorf(failure.locate(text), "%s", failure.explain())
-		p.warnOfPasting(text[:failure.read])
-	case empty:
-		p.errorf(position(1, 1), `the file is empty: want a "domain" and its "descriptors"`)
+		p.errorf(within.move(failure.locate(text)), "%s", failure.explain())
+		p.warnOfPasting(text[:failure.read], within)
+	case hasRules:
+		p.hasRules = true
+		p.digest.Write(binary.BigEndian.AppendUint64(nil, uint64(len(text))))
+		p.digest.Write(text)
+	case resources.text == nil:
+		p.errorf(within.move(position(1, 1)), `the file is empty: want a "domain" and its "descriptors"`)
 	}
 }
 

@@ -27,6 +27,16 @@ func mustParse(t testing.TB, texts ...string) *Set {
 	return set
 }
 
+// mustLoad allows warnings, for rules that are meant to lose to a sibling.
+func mustLoad(t testing.TB, text string) *Set {
+	t.Helper()
+	set, problems := parseTexts(text)
+	if set == nil {
+		t.Fatalf("problems: %v", problems)
+	}
+	return set
+}
+
 func TestRuleFields(t *testing.T) {
 	set := mustParse(t, `domain: d
 descriptors:

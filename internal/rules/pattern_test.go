@@ -71,7 +71,7 @@ func TestEmptyValue(t *testing.T) {
 		source + "descriptors: [" + star + keyOnly + "]": "k",
 		source + "descriptors: [" + star + "]":           "k=*",
 	} {
-		if got := mustParse(t, "domain: d\n"+text).Domain("d").Match(entries("k=")).Path(); got != want {
+		if got := mustLoad(t, "domain: d\n"+text).Domain("d").Match(entries("k=")).Path(); got != want {
 			t.Errorf("under %s, no value meets %q, want %q", text, got, want)
 		}
 	}

@@ -33,7 +33,7 @@ func percent(ratio float64) string { return fmt.Sprintf("%.10g%%", ratio*100) }
 
 // duration reads a time from least to an hour.
 func (p *parser) duration(kv pair, least time.Duration, example string) time.Duration {
-	d, err := time.ParseDuration(kv.value.Value)
+	d, err := time.ParseDuration(strings.ToLower(kv.value.Value))
 	if err != nil || d < least || d > time.Hour {
 		p.invalid(kv, fmt.Sprintf("want a duration from %s to 1h, with its unit, such as %s", least, example))
 	}

@@ -19,6 +19,7 @@ func readReplaces(p *parser, d *limitDraft, kv pair) {
 			p.errorf(item, "limit %s replaces itself: name another limit", quote(d.Name))
 		default:
 			d.Replaces = append(d.Replaces, entry.name)
+			p.replacements = append(p.replacements, replacement{domainKey{d.rule.Domain, entry.name}, p.placeOf(item)})
 		}
 	}
 }

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -13,14 +14,26 @@ func suggest(text string, options []string) string {
 		if len(text) > 2*len(option) {
 			continue
 		}
-		if d := editDistance(text, option); d < least {
+		if d := editDistance(text, strings.ToLower(option)); d < least {
 			best, least = option, d
 		}
+	}
+	if best == "" {
+		best = abbreviated(text, options)
 	}
 	if best != "" {
 		return fmt.Sprintf("did you mean %q?", best)
 	}
 	return wantOneOf(options)
+}
+
+// abbreviated returns the only option that text is a part of, as "min" is of "minute", or "".
+func abbreviated(text string, options []string) string {
+	longer := slices.DeleteFunc(slices.Clone(options), func(option string) bool { return !strings.Contains(option, text) })
+	if len(text) < len("min") || len(longer) != 1 {
+		return ""
+	}
+	return longer[0]
 }
 
 func wantOneOf(options []string) string {

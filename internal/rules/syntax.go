@@ -15,14 +15,17 @@ import (
 	"golang.org/x/text/transform"
 )
 
-var newline = []byte("\n")
+var (
+	newline      = []byte("\n")
+	unixLineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+)
 
 // plainText returns UTF-8 with Unix line ends, so that neither positions nor
 // the version depend on how a file was saved. With an error it returns the text
 // up to the fault.
 func plainText(data []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), data)
-	return bytes.ReplaceAll(text, []byte("\r\n"), newline), err
+	return []byte(unixLineEnds.Replace(string(text))), err
 }
 
 // A syntaxError is a complaint of the YAML library.
@@ -118,10 +121,10 @@ var pasteMarks = []struct {
 
 // warnOfPasting points to likely causes of a syntax error in text that was
 // copied from a web page. They may lie lines before it, and be invisible.
-func (p *parser) warnOfPasting(text []byte) {
+func (p *parser) warnOfPasting(text []byte, within embedding) {
 	for _, mark := range pasteMarks {
 		if match := mark.pattern.FindSubmatchIndex(text); match != nil {
-			p.warnf(position(End(text[:match[2]])), "%s", mark.message)
+			p.warnf(within.move(position(End(text[:match[2]]))), "%s", mark.message)
 		}
 	}
 }

@@ -13,6 +13,7 @@ const wildcard = "*"
 // ends are tried against it. A regex is filed by its literal ends likewise.
 type wildcardIndex struct {
 	prefixes affixes[affixes[[]pattern]]
+	crowd    int // the most patterns that agree at both ends
 }
 
 // A pattern is what remains of a wildcard value once its ends have matched.
@@ -50,6 +51,7 @@ func (w *wildcardIndex) addWildcard(rule *Rule) {
 func (w *wildcardIndex) add(prefix, suffix string, p pattern) {
 	patterns := w.prefixes.at(prefix).at(suffix)
 	*patterns = append(*patterns, p)
+	w.crowd = max(w.crowd, len(*patterns))
 }
 
 // first returns the earliest rule that matches value, or nil.
