@@ -30,7 +30,7 @@ STAMP := $(if $(VERSION),-X main.version=$(VERSION:v%=%)) $(if $(COMMIT),-X main
 
 .DEFAULT_GOAL := build
 .DELETE_ON_ERROR:
-.PHONY: build install dist helm run test race fuzz lint demo accuracy bench chaos overload simulate clean help bin/demo bin/extauthz-clockfault envoy nats-server prometheus
+.PHONY: build install dist helm run test race fuzz lint demo accuracy bench chaos overload simulate clean help bin/demo bin/extauthz-clockfault envoy nats-server prometheus chromium
 
 build: ## Build bin/extauthz, a static binary
 	go build -o bin/extauthz -ldflags '$(STAMP)' ./cmd/extauthz
@@ -59,7 +59,7 @@ run: build ## Serve config/rules/ from one node
 	bin/extauthz serve --rules config/rules $(ARGS)
 
 # e2e/overload and e2e/chaos depend on real time, so nothing runs beside them.
-test: build envoy nats-server prometheus helm ## Run every test, with real Envoy, NATS and Prometheus
+test: build envoy nats-server prometheus helm chromium ## Run every test, with real Envoy, NATS and Prometheus
 	go test $(ARGS) $$(go list ./... | grep -v -e /e2e/overload -e /e2e/chaos)
 	go test $(ARGS) ./e2e/overload
 	go test $(ARGS) ./e2e/chaos
@@ -84,7 +84,7 @@ lint: $(LINT) ## Run gofmt, go vet and golangci-lint
 	go vet ./...
 	$(LINT) run $(ARGS)
 
-demo: build bin/demo envoy ## Start Envoy, three nodes and a backend, until Ctrl-C
+demo: build bin/demo envoy ## Start Envoy, three nodes, a backend and traffic to watch, until Ctrl-C
 	@bin/demo
 
 accuracy: build nats-server ## Measure how exactly real clusters keep limits (ARGS=-h for options)
@@ -157,6 +157,16 @@ endif
 $(HELM_CONDA):
 	@command -v micromamba >/dev/null || { echo "The tests need Helm. Put one on PATH, set HELM, or install micromamba."; exit 1; }
 	$(call conda,kubernetes-helm==$(HELM_VERSION))
+
+# Chromium comes from $CHROME, else from PATH. Root, as in a container, gets Debian's, which cannot
+# be pinned: Debian drops each version for the next.
+chromium:
+ifneq ($(CHROME),)
+	@"$(CHROME)" --version >/dev/null
+else ifeq ($(shell for name in chromium chromium-browser google-chrome; do command -v $$name; done),)
+	@test "$$(id -u)" = 0 -a -f /etc/debian_version || { echo "The tests need Chromium. Put one on PATH (Debian: apt install chromium), or set CHROME."; exit 1; }
+	apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium >/dev/null
+endif
 
 # Installs a package, given a target in its bin directory.
 conda = micromamba create --quiet --yes --prefix $(abspath $(@D)/..) --override-channels --channel conda-forge $(1)
