@@ -163,7 +163,7 @@ $(HELM_CONDA):
 chromium:
 ifneq ($(CHROME),)
 	@"$(CHROME)" --version >/dev/null
-else ifeq ($(shell for name in chromium chromium-browser google-chrome; do command -v $$name; done),)
+else ifeq ($(shell for name in chromium chromium-browser google-chrome; do command -v $$name || :; done),)
 	@test "$$(id -u)" = 0 -a -f /etc/debian_version || { echo "The tests need Chromium. Put one on PATH (Debian: apt install chromium), or set CHROME."; exit 1; }
 	apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium >/dev/null
 endif
