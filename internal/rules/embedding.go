@@ -77,7 +77,8 @@ func (t *runeText) embedding(scalar *yaml.Node) embedding {
 	e := embedding{{outer: c.point}}
 	c.enter()
 	inner := point{1, 1}
-	for _, r := range strings.TrimPrefix(unixLineEnds.Replace(scalar.Value), "\ufeff") {
+	text, _ := plainText([]byte(scalar.Value)) // Whoever reads the text reports its faults.
+	for _, r := range string(text) {
 		if !isSpacing(r) {
 			if outer, last := c.nextVisible(), e[len(e)-1]; last.inner.line != inner.line || last.project(inner) != outer {
 				e = append(e, landmark{inner, outer})

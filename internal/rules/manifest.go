@@ -26,16 +26,24 @@ func valueOf(mapping *yaml.Node, key string) *yaml.Node {
 // isResource says no to rules with stray keys, which must not be skipped in silence.
 func isResource(root *yaml.Node) bool {
 	has := func(key string) bool { return valueOf(root, key).Kind != 0 }
-	return has("apiVersion") && has("kind") && !has("domain") && !has("descriptors")
+	return has("apiVersion") && !has("domain") && !has("descriptors")
 }
 
 func (m manifest) readResource(resource *yaml.Node) {
-	switch strings.ToLower(valueOf(resource, "kind").Value) {
+	kind := valueOf(resource, "kind")
+	switch name := strings.ToLower(kind.Value); name {
+	case "":
+		m.errorf(resource, `the resource has no kind: add one, such as "kind: ConfigMap"`)
 	case "configmap":
 		m.readConfigMap(resource)
-	case "list", "configmaplist":
+	case "list":
 		for _, item := range valueOf(resource, "items").Content {
 			m.readResource(follow(item))
+		}
+	default:
+		// Skipping a misspelt one would lose its rules in silence.
+		if valueOf(resource, "data").Kind != 0 && editDistance(name, "configmap") <= 2 {
+			m.errorf(kind, `kind is %s: did you mean "ConfigMap"?`, quote(kind.Value))
 		}
 	}
 }

@@ -15,17 +15,14 @@ import (
 	"golang.org/x/text/transform"
 )
 
-var (
-	newline      = []byte("\n")
-	unixLineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-)
+var newline = []byte("\n")
 
 // plainText returns UTF-8 with Unix line ends, so that neither positions nor
 // the version depend on how a file was saved. With an error it returns the text
 // up to the fault.
 func plainText(data []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), data)
-	return []byte(unixLineEnds.Replace(string(text))), err
+	return bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), newline), []byte("\r"), newline), err
 }
 
 // A syntaxError is a complaint of the YAML library.
