@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Helm returns what helm prints. It is given no cluster to talk to.
+// Helm returns what helm prints. It does not see the user's clusters.
 func Helm(ctx context.Context, args ...string) (string, error) {
 	binary, err := program("HELM", "helm")
 	if err != nil {
@@ -15,7 +15,7 @@ func Helm(ctx context.Context, args ...string) (string, error) {
 	}
 	var complaints strings.Builder
 	cmd := exec.CommandContext(ctx, binary, args...)
-	cmd.Env, cmd.Stderr = append(cmd.Environ(), "KUBECONFIG=/dev/null"), &complaints
+	cmd.Env, cmd.Stderr = append(cmd.Environ(), "KUBECONFIG=/dev/null", "KUBECACHEDIR=/dev/null"), &complaints
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("helm %q: %w\n%s%s", args, err, out, complaints.String())
