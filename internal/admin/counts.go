@@ -16,7 +16,7 @@ import (
 var formattedEntry = regexp.MustCompile(`("(?:[^"\\]|\\.)*"|[^=]*)=("(?:[^"\\]|\\.)*"|[^,]*),?`)
 
 // countsOfQuery returns the counts of the descriptors that explain shows for a query.
-func countsOfQuery(set *rules.Set, query explain.Query) (keys []counter.Key, _ error) {
+func countsOfQuery(set *rules.Set, query explain.Query) ([]counter.Key, error) {
 	report, err := explain.Explain(set, query)
 	if err != nil {
 		return nil, err
@@ -29,13 +29,17 @@ func countsOfQuery(set *rules.Set, query explain.Query) (keys []counter.Key, _ e
 		}
 		call.Request.Descriptors = append(call.Request.Descriptors, d)
 	}
+	return countsOfCall(set, call), nil
+}
+
+func countsOfCall(set *rules.Set, call *limiter.Call) (keys []counter.Key) {
 	limiter.New(counter.New(counter.Options{}), set, limiter.Options{}).Prepare(meter.At(time.Now()), call)
 	for i := range call.Verdict.Descriptors {
 		for key := range call.Counts(i) {
 			keys = append(keys, key)
 		}
 	}
-	return keys, nil
+	return keys
 }
 
 func unquoted(text string) string {

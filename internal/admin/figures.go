@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/hex"
 	"maps"
 	"slices"
@@ -60,7 +61,10 @@ type reader struct {
 	crowdedAt, domainlessAt time.Time
 }
 
-func ruleID(labels stats.Labels) string { return stats.Fingerprint(labels.Domain + "\n" + labels.Rule) }
+func ruleID(labels stats.Labels) string {
+	sum := sha256.Sum256([]byte(labels.Domain + "\n" + labels.Rule))
+	return hex.EncodeToString(sum[:8])
+}
 
 func clientID(keys []counter.Key) string {
 	var id []byte

@@ -114,7 +114,7 @@ func entryViews(set *rules.Set, sample stats.Sample, reveal bool) []EntryView {
 	for i, entry := range sample.Entries {
 		views[i] = EntryView{Key: stats.Label(entry.Key), Value: stats.Label(entry.Value)}
 		if !reveal && entry.Value != "" && !isTemplate(domain, entry) {
-			views[i].Value, views[i].Masked = stats.Digest(entry.Value), true
+			views[i].Value, views[i].Masked = rules.Mask(entry.Value), true
 		}
 	}
 	return views

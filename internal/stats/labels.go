@@ -1,8 +1,6 @@
 package stats
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"slices"
 	"strconv"
 	"strings"
@@ -78,7 +76,7 @@ func describe(rule *rules.Rule, entries []rules.Entry) string {
 		}
 		value := entries[i].Value
 		if value != level.Value && rule.Domain.Secret(level.Key) {
-			value = Digest(value)
+			value = rules.Mask(value)
 		}
 		levels = append(levels, piece(level.Key)+"="+piece(value))
 	}
@@ -127,14 +125,5 @@ func shorten(text string, size int) string {
 	for i := 1; i < utf8.UTFMax && !utf8.RuneStart(text[size]); i++ {
 		size--
 	}
-	return text[:size] + "..." + Digest(text)
-}
-
-// Digest stands for a text where people read it.
-func Digest(text string) string { return Fingerprint(text)[:len("sha256:")+8] }
-
-// Fingerprint is a Digest that is long enough to tell texts apart by.
-func Fingerprint(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return "sha256:" + hex.EncodeToString(sum[:8])
+	return text[:size] + "..." + rules.Mask(text)
 }

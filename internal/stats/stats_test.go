@@ -202,7 +202,7 @@ descriptors:
 	n.call("api", descriptor("k", "v"), descriptor("user", "ann"))
 	got := n.Snapshot(n.now)
 	expect(t, got.Rules, map[string]Counts{"api|k": {Allowed: 3, Hits: 3}, "api|user": {Allowed: 2, Hits: 2}, "api|api_key=public": once})
-	expect(t, got.Descriptors, map[string]Counts{"api|user|user=" + Digest("ann"): once, "api|api_key=public|api_key=public": once})
+	expect(t, got.Descriptors, map[string]Counts{"api|user|user=" + rules.Mask("ann"): once, "api|api_key=public|api_key=public": once})
 }
 
 func TestNoCountIsLostAmongReloads(t *testing.T) {
