@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"extauthz/internal/admin"
 	"extauthz/tools/rig"
 )
 
@@ -124,6 +126,28 @@ func TestDemoRefusesAndCleansUp(t *testing.T) {
 		}
 		return nil
 	}))
+
+	// The demo's traffic shows on the page that it names, and leaves curl's budget alone.
+	page := regexp.MustCompile(`(?m)^  (http://\S+/)$`).FindStringSubmatch(demo.Logs())
+	if page == nil {
+		t.Fatalf("no page in %q", demo.Logs())
+	}
+	must(t, demo.Await(t.Context(), func(ctx context.Context) error {
+		resp, err := send(ctx, page[1]+"api/v1/status", nil)
+		if err != nil {
+			return err
+		}
+		var status admin.Overview
+		must(t, json.Unmarshal([]byte(resp.Body), &status))
+		if len(status.Refused) == 0 || len(status.Unmatched) == 0 || len(status.Loads) == 0 || status.Loads[0].Signals[0].Value == 0 {
+			return fmt.Errorf("want refusals, a miss and a load's latency: %s", resp.Body)
+		}
+		return nil
+	}))
+	first, err := send(t.Context(), curl[1], nil)
+	if err != nil || first.Status != http.StatusOK {
+		t.Errorf("curl's first request: %+v, %v", first, err)
+	}
 
 	// The demo keeps the example's short timeout, so only the tests above count requests.
 	must(t, demo.Await(t.Context(), func(ctx context.Context) error {

@@ -8,7 +8,8 @@ const dialog = parts(byID("confirm"));
 function showEntries(parent, entries) {
   list(parent, "entry", entries, (entry) => entry.key, (row, entry) => {
     text(row.key, `${entry.key}=`);
-    text(row.value, entry.value);
+    text(row.value, entry.masked ? entry.value.replace(/^sha256:/, "") : entry.value);
+    row.value.title = entry.masked ? "A digest of the value" : "";
     row.value.classList.toggle("masked", entry.masked);
   });
 }

@@ -6,10 +6,7 @@ import { Plot, record } from "./plot.js";
 const priorities = ["low", "normal", "high"];
 const stateTones = { normal: "good", reducing: "warn", floored: "bad", pinned: "warn" };
 
-function formatOf(signal) {
-  if (/\blatency_p\d/.test(signal.name)) return duration;
-  return /\berror_rate$/.test(signal.name) ? percent : number;
-}
+const formats = new Map([["latency_p95", duration], ["error_rate", percent]]);
 
 function summary(load) {
   const calls = `${rate(load.admitted)} of ${rate(load.offered)} calls a second admitted`;
@@ -18,7 +15,7 @@ function summary(load) {
 }
 
 function showSignal(row, load, signal) {
-  const format = formatOf(signal);
+  const format = formats.get(signal.name) ?? number;
   row.chart ??= new Plot(row.plot, {
     lines: [{ colour: "signal", fill: true }, { colour: "target", dash: [4, 4], width: 1 }],
     format,

@@ -17,7 +17,7 @@ export function showNodes({ nodes }) {
     text(row.version, known(node.version));
     text(row.lag, node === self ? "–" : duration(node.lag_seconds));
     text(row.skew, node === self ? "–" : duration(node.skew_seconds));
-    text(row.calls, known(rate(node.allowed + node.refused)));
+    text(row.calls, known(rate(node.allowed + node.refused + node.shadowed)));
     text(row.keys, known(count(node.keys)));
     text(row.memory, known(`${bytes(node.bytes)} of ${bytes(node.max_bytes)}`));
   });

@@ -49,11 +49,11 @@ export class Plot {
       cursor: { y: false, points: { show: false }, drag: { x: false }, sync: { key: "all" } },
       scales: {
         x: { range: () => [now - byID("span").value, now] },
-        y: { range: (_, __, max) => [0, Math.max(max ?? 0, least) * 1.05] },
+        y: { range: (_, __, max) => [0, Math.max(max ?? 0, least) * 1.1] },
       },
       axes: [
         { ...axis, size: 18, space: 84, grid: { show: false }, values: (_, times) => times.map(clock) },
-        { ...axis, size: 46, space: 24, grid: { stroke: () => colour("line"), width: 1 }, values: (_, values) => values.map(format) },
+        { ...axis, size: 46, space: 20, grid: { stroke: () => colour("line"), width: 1 }, values: (_, values) => values.map(format) },
       ],
       series: [{}, ...lines.map((line) => ({
         stroke: () => colour(line.colour),

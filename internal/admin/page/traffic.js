@@ -17,8 +17,8 @@ function drawRates(row, history) {
     least: 2,
     show(values) {
       values.forEach((value, i) => text(row[outcomes[i]], value === null ? "–" : rate(value)));
-      const [allowed, refused] = values;
-      if (row.share) text(row.share, allowed + refused ? percent(refused / (allowed + refused)) : "–");
+      const calls = sum(values);
+      if (row.share) text(row.share, calls ? percent(values[1] / calls) : "–");
     },
   });
   row.shadow.hidden = !history[3].some(Boolean);
@@ -31,24 +31,24 @@ export function showTraffic(status) {
   rules = status.rules.map((rule) => {
     const key = `${rule.domain} ${rule.rule}`;
     const history = record(`rule ${key}`, outcomes.map((outcome) => rule[outcome]));
-    return { ...rule, key, history, calls: sum(history[1]) + sum(history[2]) };
+    return { ...rule, key, history, calls: sum(history.slice(1).map(sum)) };
   });
   showRules();
 }
 
-// Rules are chosen by their whole history and shown by name, so that they keep their places.
+// Rules are chosen by their whole history and shown by name, idle ones last, so that they keep their places.
 function showRules() {
   const wanted = byID("filter").value.trim().toLowerCase();
   const byName = (a, b) => a.key.localeCompare(b.key);
   const shown = rules.filter((rule) => rule.key.toLowerCase().includes(wanted))
-    .sort((a, b) => b.calls - a.calls || byName(a, b)).slice(0, mostPlots).sort(byName);
+    .sort((a, b) => b.calls - a.calls || byName(a, b)).slice(0, mostPlots)
+    .sort((a, b) => !a.calls - !b.calls || byName(a, b));
   text(byID("rule-count"), shown.length < rules.length
     ? `calls a second, for ${shown.length} of the ${count(rules.length)} busiest` : "calls a second");
   list(byID("rules"), "rule", shown, (rule) => rule.key, (row, rule) => {
     text(row.name, rule.rule);
     text(row.domain, rule.domain);
-    text(row.limits, rule.limits.join("; "));
-    row.limits.title = rule.limits.join("\n");
+    text(row.limits, rule.limits.join("\n"));
     drawRates(row, rule.history);
   });
 }
