@@ -21,6 +21,8 @@ const (
 type commands struct {
 	Serve    serveCmd    `cmd:"" help:"Run a node."`
 	Check    checkCmd    `cmd:"" help:"Validate rule files."`
+	Explain  explainCmd  `cmd:"" help:"Say which rule a call meets, or where matching stops and what comes closest."`
+	Replay   replayCmd   `cmd:"" help:"Run an Envoy access log through rules: who would have been refused, and by which."`
 	Generate generateCmd `cmd:"" help:"Print the proxy configuration that rules need."`
 	Status   statusCmd   `cmd:"" help:"Show a running cluster: peers, rule versions, loads, faults and the most refused clients."`
 	Version  versionCmd  `cmd:"" help:"Print the version and commit."`
@@ -34,6 +36,9 @@ type environment struct {
 
 // errReported fails a command that has already said why.
 var errReported = errors.New("failure already reported")
+
+// A usageError is wrong usage that shows only once a command runs.
+type usageError struct{ error }
 
 func main() { os.Exit(runProcess()) }
 
@@ -70,6 +75,9 @@ func run(args []string, env *environment) int {
 	if err := command.Run(env); err != nil {
 		if !errors.Is(err, errReported) {
 			parser.Errorf("%v", err)
+		}
+		if errors.As(err, new(usageError)) {
+			return exitUsage
 		}
 		return exitFailure
 	}
