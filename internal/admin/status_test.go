@@ -153,7 +153,7 @@ descriptors:
 	set := sources.Rules()
 	for _, c := range []struct{ path, key string }{{"/a/7?q", "x"}, {"/no/such/path", "x"}, {"/b", "x, y"}, {"/b", ""}} {
 		query := explain.Query{Request: "GET " + c.path, Peer: "2001:db8::1"}
-		raw := []rules.Entry{{Key: source.RequestKey, Value: "header.x-key,path,remote_address"}, {Key: "path", Value: c.path}, {Key: "remote_address", Value: query.Peer}}
+		raw := []rules.Entry{{Key: source.RequestKey, Value: "header.x-key,path,peer"}, {Key: "path", Value: c.path}, {Key: "peer", Value: query.Peer}}
 		if c.key != "" {
 			query.Headers, raw = []string{"x-key: " + c.key}, append(raw, rules.Entry{Key: "header.x-key", Value: c.key})
 		}
