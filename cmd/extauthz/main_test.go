@@ -15,7 +15,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	os.Exit(testscript.RunMain(m, map[string]func() int{"extauthz": runProcess}))
+	testscript.Main(m, map[string]func(){"extauthz": main})
 }
 
 func TestScripts(t *testing.T) {
