@@ -7,7 +7,6 @@ package replay
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"compress/gzip"
 	"context"
@@ -25,9 +24,7 @@ import (
 )
 
 const (
-	// DefaultWindow is how many lines a request may be out of place.
-	DefaultWindow = 100_000
-	maxLine       = 1 << 20
+	maxLine = 1 << 20
 	// maxHeld bounds the bytes of values in the window, and again in requests in flight.
 	maxHeld = 128 << 20
 	// stride is the lines between looks at the context, and calls of Progress.
@@ -36,7 +33,7 @@ const (
 
 // Options configures a replay.
 type Options struct {
-	// Window is how many lines a request may be out of place. Zero means DefaultWindow.
+	// Window is how many lines a request may be out of place.
 	Window int
 	// Top is how many clients to report.
 	Top int
@@ -81,9 +78,8 @@ func (p *player) read(ctx context.Context, log io.Reader) error {
 				_, err = lines.ReadSlice('\n')
 			}
 			p.unreadable(number, errTooLong)
-		} else if line = bytes.TrimSpace(line); len(line) > 0 {
-			// Files that were joined have byte-order marks in the middle.
-			p.add(number, strings.TrimPrefix(string(line), "\ufeff"))
+		} else {
+			number = p.addEach(number, string(line))
 		}
 		if number%stride == 0 && err == nil {
 			if err = ctx.Err(); p.options.Progress != nil {
@@ -100,6 +96,18 @@ func (p *player) read(ctx context.Context, log io.Reader) error {
 	return err
 }
 
+// addEach adds the lines of text, which a lone CR ends too, and returns the number of the last.
+func (p *player) addEach(number int, text string) int {
+	for line := range strings.SplitSeq(strings.TrimRight(text, "\r\n"), "\r") {
+		// Files that were joined have byte-order marks in the middle.
+		if line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")); line != "" {
+			p.add(number, line)
+		}
+		number++
+	}
+	return number - 1
+}
+
 // add puts a line's request in the window, and plays the earlier half of a full one.
 func (p *player) add(number int, line string) {
 	r, err := p.parser.parse(line)
@@ -111,7 +119,7 @@ func (p *player) add(number int, line string) {
 	default:
 		r.line = number
 		p.window, p.held = append(p.window, r), p.held+len(r.values)
-		if len(p.window)/2 >= cmp.Or(p.options.Window, DefaultWindow) || p.held > maxHeld {
+		if len(p.window)/2 >= p.options.Window || p.held > maxHeld {
 			p.play((len(p.window) + 1) / 2)
 		}
 	}
