@@ -48,6 +48,7 @@ dist: ## Build archives and checksums for Linux and macOS in dist/ (needs GNU ta
 		name=$(RELEASE)_$$platform; \
 		GOOS=$${platform%_*} GOARCH=$${platform#*_} go build -buildvcs=false -ldflags '-s -w $(STAMP)' -o dist/$$name/extauthz ./cmd/extauthz; \
 		cp -R LICENSE README.md CHANGELOG.md config deploy docs dist/$$name; \
+		cp internal/admin/page/uplot/LICENSE dist/$$name/LICENSE.uplot; \
 		$(TAR) -C dist -cf dist/$$name.tar --format=gnu --sort=name --owner=0 --group=0 --numeric-owner --mode=u=rwX,go=rX,a-s \
 			--mtime=@$(or $(SOURCE_DATE_EPOCH),$(shell git log -1 --format=%ct 2>/dev/null),0) $$name; \
 		gzip -n dist/$$name.tar; \

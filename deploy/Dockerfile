@@ -15,6 +15,7 @@ COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/bin/ /bin/
 COPY --from=build --chown=65532:65532 /out/state/ /var/lib/
 COPY LICENSE /
+COPY internal/admin/page/uplot/LICENSE /LICENSE.uplot
 USER 65532:65532
 ENV EXTAUTHZ_GRPC=0.0.0.0:8081
 ENV EXTAUTHZ_HTTP=0.0.0.0:8080

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"extauthz/internal/generate"
-	"extauthz/internal/rulefiles"
 	"extauthz/internal/rules"
 )
 
@@ -36,12 +35,9 @@ func (f *generateFlags) validate() error {
 func printConfig[T any](env *environment, f generateFlags, service []generate.Address,
 	target func(*rules.Set, generate.Options, T) ([]byte, error), settings T,
 ) error {
-	set, problems := rulefiles.Load(f.Rules)
-	for _, problem := range problems {
-		fmt.Fprintln(env.stderr, problem)
-	}
-	if set == nil {
-		return errReported
+	set, err := loadRules(env, f.Rules)
+	if err != nil {
+		return err
 	}
 	text, err := target(set, generate.Options{Domain: f.Domain, Service: service, Timeout: f.Timeout, FailClosed: f.FailClosed}, settings)
 	if err != nil {

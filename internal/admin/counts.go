@@ -1,8 +1,6 @@
 package admin
 
 import (
-	"regexp"
-	"strconv"
 	"time"
 
 	"extauthz/internal/counter"
@@ -12,22 +10,11 @@ import (
 	"extauthz/internal/rules"
 )
 
-// formattedEntry is one level of what explain.Format writes.
-var formattedEntry = regexp.MustCompile(`("(?:[^"\\]|\\.)*"|[^=]*)=("(?:[^"\\]|\\.)*"|[^,]*),?`)
-
 // countsOfQuery returns the counts of the descriptors that explain shows for a query.
 func countsOfQuery(set *rules.Set, query explain.Query) ([]counter.Key, error) {
-	report, err := explain.Explain(set, query)
+	call, _, err := query.Call(set)
 	if err != nil {
 		return nil, err
-	}
-	call := &limiter.Call{Request: limiter.Request{Domain: unquoted(report.Domain)}}
-	for _, result := range report.Results {
-		var d limiter.Descriptor
-		for _, entry := range formattedEntry.FindAllStringSubmatch(result.Descriptor, -1) {
-			d.Entries = append(d.Entries, rules.Entry{Key: unquoted(entry[1]), Value: unquoted(entry[2])})
-		}
-		call.Request.Descriptors = append(call.Request.Descriptors, d)
 	}
 	return countsOfCall(set, call), nil
 }
@@ -40,11 +27,4 @@ func countsOfCall(set *rules.Set, call *limiter.Call) (keys []counter.Key) {
 		}
 	}
 	return keys
-}
-
-func unquoted(text string) string {
-	if plain, err := strconv.Unquote(text); err == nil && text[0] == '"' {
-		return plain
-	}
-	return text
 }

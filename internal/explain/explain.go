@@ -50,7 +50,7 @@ type Result struct {
 
 // Explain counts nothing. Its errors say what is wrong with the query.
 func Explain(set *rules.Set, query Query) (Report, error) {
-	call, notes, err := query.call(set)
+	call, notes, err := query.Call(set)
 	if err != nil {
 		return Report{}, err
 	}

@@ -11,8 +11,8 @@ import (
 	"extauthz/internal/rules"
 )
 
-// call returns the call that a door would make of the query, and notes on it.
-func (q *Query) call(set *rules.Set) (*limiter.Call, []string, error) {
+// Call returns the call that a door would make of the query, and notes on it.
+func (q *Query) Call(set *rules.Set) (*limiter.Call, []string, error) {
 	switch {
 	case (q.Request == "") == (len(q.Descriptors) == 0):
 		return nil, nil, errors.New("give either descriptors, such as client=acme,path=/a, or a request, such as 'GET /a'")

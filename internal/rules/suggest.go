@@ -8,18 +8,9 @@ import (
 
 // suggest names the option that text was likely meant to be, or else all of them.
 func suggest(text string, options []string) string {
-	text = strings.ToLower(text)
-	best, least := "", len(text)/4+2
-	for _, option := range options {
-		if len(text) > 2*len(option) {
-			continue
-		}
-		if d := editDistance(text, strings.ToLower(option)); d < least {
-			best, least = option, d
-		}
-	}
-	if best == "" {
-		best = abbreviated(text, options)
+	best := abbreviated(strings.ToLower(text), options)
+	if i := Nearest(text, options); i >= 0 {
+		best = options[i]
 	}
 	if best != "" {
 		return fmt.Sprintf("did you mean %q?", best)
