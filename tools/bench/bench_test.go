@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"extauthz/internal/rules"
 	"extauthz/tools/load"
 	"extauthz/tools/rig"
 )
@@ -31,6 +32,14 @@ func TestTableAndVerdict(t *testing.T) {
 	}
 	if err := judge(rows, 1.45); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestEachWidthsRulesLoad(t *testing.T) {
+	for _, w := range widths() {
+		if _, problems := rules.Parse([]rules.File{{Name: w.id, Data: []byte(w.rules)}}); len(problems) > 0 {
+			t.Error(problems[0])
+		}
 	}
 }
 
@@ -58,7 +67,7 @@ func TestGeneratorAgainstTheFloor(t *testing.T) {
 
 	for _, limited := range []bool{false, true} {
 		order, err := json.Marshal(spell{
-			Width: widths()[0].name, Addrs: []netip.AddrPort{addr}, Length: time.Minute, Calls: 50, InFlight: 4, Limited: limited,
+			Width: widths()[0].id, Addrs: []netip.AddrPort{addr}, Length: time.Minute, Calls: 50, InFlight: 4, Limited: limited,
 		})
 		if err != nil {
 			t.Fatal(err)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,9 +12,6 @@ import (
 	"runtime/debug"
 	"slices"
 	"time"
-
-	pb "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
-	"google.golang.org/protobuf/proto"
 
 	"extauthz/tools/load"
 )
@@ -26,9 +24,12 @@ type spell struct {
 	Calls    int // ends the spell sooner, if set
 	InFlight int
 	Rate     float64
-	// Limited demands that replies show a limit, since a call that matches no
-	// rule is allowed too, and costs less.
-	Limited bool
+	// First is the number of the first call, for a width that repeats none.
+	First int
+	// Limited demands that calls meet a limit, since one that matches no rule is
+	// allowed too, and costs less. A Rival may not say so in its replies.
+	Limited, Rival bool
+	WarmUp         bool
 }
 
 // report is the generator's answer.
@@ -38,20 +39,30 @@ type report struct {
 	P99     time.Duration
 }
 
-// generate runs a spell, given in JSON, and writes its report. Every call must
-// be allowed.
+// generate runs a spell, given in JSON, and writes its report.
 func generate(ctx context.Context, order string, out io.Writer) error {
 	var s spell
 	if err := json.Unmarshal([]byte(order), &s); err != nil {
 		return fmt.Errorf("spell: %w", err)
 	}
-	requests, err := requestsOf(s.Width)
-	if err != nil {
-		return err
+	all := widths()
+	i := slices.IndexFunc(all, func(w width) bool { return w.id == s.Width })
+	if i < 0 {
+		return fmt.Errorf("no width is named %q", s.Width)
+	}
+	w := all[i]
+	if !w.fresh {
+		s.First = 0
+	} else if s.Calls == 0 {
+		s.Calls = w.keys
+	}
+	requests := make([][]byte, w.keys)
+	for key := range requests {
+		requests[key] = w.request(s.First + key)
 	}
 	var last load.Reply
 	job := load.Job{
-		Duration: s.Length, Calls: s.Calls,
+		Method: w.method, Duration: s.Length, Calls: s.Calls,
 		Message: func(i int) []byte { return requests[i%len(requests)] },
 		Each:    func(_ int, r load.Reply) { last = r },
 	}
@@ -68,12 +79,12 @@ func generate(ctx context.Context, order string, out io.Writer) error {
 	switch {
 	case result.Err != nil:
 		return fmt.Errorf("%d calls failed: %w", result.Failed, result.Err)
-	case result.Refused > 0 || result.Allowed == 0:
-		return fmt.Errorf("%d calls were refused and %d allowed: want all allowed", result.Refused, result.Allowed)
-	case s.Limited && !showsLimit(last):
+	case !s.WarmUp && (result.Refused > 0) != w.refusals:
+		return fmt.Errorf("%d calls were refused and %d allowed, which is not this width", result.Refused, result.Allowed)
+	case s.Rival && !refusesTooMuch(job.Conns[0], w.rivals), s.Limited && !s.Rival && !bytes.Contains(last.Body, []byte("x-ratelimit-limit")):
 		return errors.New("the calls met no limit")
 	}
-	return json.NewEncoder(out).Encode(report{Calls: result.Allowed, Elapsed: result.Elapsed, P99: result.Quantile(0.99)})
+	return json.NewEncoder(out).Encode(report{Calls: result.Allowed + result.Refused, Elapsed: result.Elapsed, P99: result.Quantile(0.99)})
 }
 
 func (s spell) drive(ctx context.Context, job load.Job) load.Result {
@@ -88,21 +99,7 @@ func (s spell) drive(ctx context.Context, job load.Job) load.Result {
 	return load.Paced(ctx, job, s.Rate)
 }
 
-func requestsOf(name string) ([][]byte, error) {
-	all := widths()
-	i := slices.IndexFunc(all, func(w width) bool { return w.name == name })
-	if i < 0 {
-		return nil, fmt.Errorf("no width is named %q", name)
-	}
-	requests := make([][]byte, all[i].keys)
-	for key := range requests {
-		requests[key] = all[i].request(key)
-	}
-	return requests, nil
-}
-
-func showsLimit(r load.Reply) bool {
-	var response pb.RateLimitResponse
-	return proto.Unmarshal(r.Body, &response) == nil &&
-		len(response.GetStatuses()) > 0 && response.GetStatuses()[0].GetCurrentLimit() != nil
+func refusesTooMuch(conn *load.Conn, limit int) bool {
+	tooMuch := load.Request("bench", []load.Descriptor{entry("client", "probe")}, uint32(limit+1))
+	return conn.Call(tooMuch, load.DefaultTimeout).Over() || conn.Call(tooMuch, load.DefaultTimeout).Over()
 }

@@ -1,5 +1,5 @@
 // Bench measures a server's CPU and latency for a call, beside a tuned grpc-go
-// server that does nothing. It prints a Markdown table, and exits 1 if a node
+// server that does nothing and any rivals that it is given. It prints a Markdown table, and exits 1 if a node
 // costs too much more than that floor. It needs Linux.
 //
 // The floor and the load generator are this program again, run as "bench floor
@@ -12,23 +12,30 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
+	"strings"
 	"syscall"
 	"time"
 )
 
 type options struct {
-	node     string
-	spells   int
-	length   time.Duration
-	inFlight int
-	rate     float64
-	maxRatio float64
+	node, ratelimit, limitador, redis string
+	widths                            string
+	spells                            int
+	length                            time.Duration
+	inFlight                          int
+	rate                              float64
+	maxRatio                          float64
 }
 
 func main() {
 	var o options
 	flag.StringVar(&o.node, "node", "", "the extauthz `binary` (default bin/extauthz)")
-	flag.IntVar(&o.spells, "spells", 7, "spells of each kind, for each server")
+	flag.StringVar(&o.ratelimit, "ratelimit", "", "a `binary` of envoyproxy/ratelimit to measure too; needs -redis")
+	flag.StringVar(&o.limitador, "limitador", "", "a `binary` of Limitador, with distributed storage, to measure too")
+	flag.StringVar(&o.redis, "redis", "", "the redis-server `binary` for those")
+	flag.StringVar(&o.widths, "widths", "", "a `regexp` that picks from "+strings.Join(ids(), ", "))
+	flag.IntVar(&o.spells, "spells", 5, "spells of each kind, for each server")
 	flag.DurationVar(&o.length, "spell", 2*time.Second, "the length of a spell")
 	flag.IntVar(&o.inFlight, "in-flight", 128, "calls in flight in a saturated spell")
 	flag.Float64Var(&o.rate, "rate", 5000, "calls a second in a latency spell")
@@ -57,14 +64,32 @@ func main() {
 }
 
 func run(ctx context.Context, o options) error {
+	picked, err := regexp.Compile(o.widths)
+	if err != nil {
+		return fmt.Errorf("-widths: %w", err)
+	}
 	var rows []*row
 	for _, w := range widths() {
+		if !picked.MatchString(w.id) {
+			continue
+		}
 		measured, err := measure(ctx, o, w)
 		if err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)
 		}
 		rows = append(rows, measured...)
+		fmt.Fprintln(os.Stderr, "bench: measured", w.id)
+	}
+	if len(rows) == 0 {
+		return fmt.Errorf("-widths %q matches none", o.widths)
 	}
 	fmt.Print(table(rows), "\n", method(o))
 	return judge(rows, o.maxRatio)
+}
+
+func ids() (list []string) {
+	for _, w := range widths() {
+		list = append(list, w.id)
+	}
+	return list
 }

@@ -14,13 +14,19 @@ import (
 // longestWarmUp bounds the pass over every key that comes before the spells.
 const longestWarmUp = 20 * time.Second
 
+const afterSpell = 200 * time.Millisecond
+
 // row holds a server's figures at one width, one for each spell.
 type row struct {
 	server
-	width  string
-	target target
+	width    string
+	headline bool
+	target   target
 	// floor is the floor's row at the same width, whose spells pair with these.
 	floor *row
+
+	// sent counts the calls so far, so that a fresh width repeats none.
+	sent int
 
 	micros, perSecond, p99Millis []float64
 }
@@ -49,15 +55,19 @@ func measure(ctx context.Context, o options, w width) (rows []*row, err error) {
 	}
 	defer func() { err = errors.Join(err, s.rig.Close()) }()
 
-	for _, server := range servers() {
-		r := &row{server: server, width: w.name}
+	for _, server := range servers(o, w) {
+		r := &row{server: server, width: w.name, headline: w.headline}
 		rows = append(rows, r)
 		r.floor = rows[0]
 		if err := s.prepare(ctx, r); err != nil {
 			return nil, fmt.Errorf("%s: %w", r.name, err)
 		}
 	}
-	for _, take := range []func(context.Context, *row) error{s.saturate, s.pace} {
+	takes := []func(context.Context, *row) error{s.saturate}
+	if w.timed {
+		takes = append(takes, s.pace)
+	}
+	for _, take := range takes {
 		for turn := range o.spells {
 			for i := range rows {
 				r := rows[(turn+i)%len(rows)] // none always goes first
@@ -74,7 +84,7 @@ func (s *stage) prepare(ctx context.Context, r *row) (err error) {
 	if r.target, err = r.start(ctx, s); err != nil {
 		return err
 	}
-	_, err = s.spell(ctx, r, spell{Length: longestWarmUp, Calls: s.width.keys, InFlight: s.inFlight})
+	_, err = s.spell(ctx, r, spell{Length: longestWarmUp, Calls: min(s.width.keys, manyKeys), InFlight: s.inFlight, WarmUp: true})
 	return err
 }
 
@@ -85,6 +95,10 @@ func (s *stage) saturate(ctx context.Context, r *row) error {
 	}
 	got, err := s.spell(ctx, r, spell{Length: s.length, InFlight: s.inFlight})
 	if err != nil {
+		return err
+	}
+	// Work that a server puts off is its work too.
+	if err := rig.Sleep(ctx, afterSpell); err != nil {
 		return err
 	}
 	after, err := r.target.cpuTime()
@@ -107,7 +121,10 @@ func (s *stage) pace(ctx context.Context, r *row) error {
 
 // spell runs the generator against r's server.
 func (s *stage) spell(ctx context.Context, r *row, order spell) (report, error) {
-	order.Width, order.Addrs, order.Limited = s.width.name, r.target.addrs, r != r.floor
+	order.Width, order.Addrs, order.First = s.width.id, r.target.addrs, r.sent
+	if order.Limited, order.Rival = r != r.floor, r.rival; r == r.floor && !s.width.headline {
+		order.Width = widths()[0].id
+	}
 	text, err := json.Marshal(order)
 	if err != nil {
 		return report{}, err
@@ -116,7 +133,7 @@ func (s *stage) spell(ctx context.Context, r *row, order spell) (report, error) 
 	if err != nil {
 		return report{}, err
 	}
-	if order.Calls == 0 { // Wait has a bound of its own, which a long spell would pass
+	if order.Calls == 0 && !s.width.fresh { // Wait has a bound of its own, which a long spell would pass
 		if err := rig.Sleep(ctx, order.Length); err != nil {
 			return report{}, err
 		}
@@ -128,6 +145,7 @@ func (s *stage) spell(ctx context.Context, r *row, order spell) (report, error) 
 	if err != nil {
 		return report{}, fmt.Errorf("generator: %w\n%s", err, s.rig.Logs())
 	}
+	r.sent += got.Calls
 	return got, nil
 }
 

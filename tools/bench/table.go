@@ -14,6 +14,9 @@ func table(rows []*row) string {
 	b.WriteString("|---|---|--:|--:|--:|--:|\n")
 	for _, r := range rows {
 		ratio := "1"
+		if r == r.floor && !r.headline {
+			continue
+		}
 		if r != r.floor {
 			ratio = spread(r.ratios(), 2)
 		}
@@ -24,7 +27,7 @@ func table(rows []*row) string {
 }
 
 func method(o options) string {
-	return fmt.Sprintf("Median (range) of %d spells of %v, taken in turns, with each server on one core. "+
+	return fmt.Sprintf("Median (range) of %d spells of %v, taken in turns, with all of a server's processes on one core. "+
 		"CPU is with %d calls in flight, and each ratio is to the floor's spell in the same turn. "+
 		"p99 is at %.0f calls a second, from when each call was due. %s, %s/%s.\n",
 		o.spells, o.length, o.inFlight, o.rate, runtime.Version(), runtime.GOOS, runtime.GOARCH)
@@ -50,6 +53,9 @@ func (r *row) ratios() []float64 {
 }
 
 func spread(values []float64, digits int) string {
+	if len(values) == 0 {
+		return ""
+	}
 	return fmt.Sprintf("%.*f (%.*f–%.*f)", digits, median(values), digits, slices.Min(values), digits, slices.Max(values))
 }
 

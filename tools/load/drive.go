@@ -18,6 +18,8 @@ const DefaultTimeout = 5 * time.Second
 // connection listed twice gets twice the calls.
 type Job struct {
 	Conns []*Conn
+	// Method is the gRPC call, by default the rate-limit one.
+	Method string
 	// Message returns the request for call i. It may be called concurrently.
 	Message func(i int) []byte
 	// Duration bounds the sending, and is required. Calls in flight then finish.
@@ -148,7 +150,7 @@ func (r *run) claim(ctx context.Context, at time.Time) (int, bool) {
 }
 
 func (r *run) send(i int, due time.Time, answered func(time.Time)) {
-	r.Conns[i%len(r.Conns)].Send(Method, r.Message(i), r.Timeout, func(reply Reply) {
+	r.Conns[i%len(r.Conns)].Send(cmp.Or(r.Method, Method), r.Message(i), r.Timeout, func(reply Reply) {
 		defer r.inFlight.Done()
 		r.record(i, due, reply)
 		if answered != nil && reply.Err == nil {
