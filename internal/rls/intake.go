@@ -18,7 +18,7 @@ const (
 	firstBatch   = 2 << 10
 	largestBatch = 16 << 10
 	batchGrowth  = 32
-	// burstGap is how long a connection must have had no backlog for a burst to be over.
+	// burstGap is how long a connection must have had only short reads for a burst to be over.
 	burstGap = 20 * time.Millisecond
 
 	// longestPause bounds the wait for a round between two batches. The next batch
@@ -55,7 +55,8 @@ type batchedConn struct {
 	net.Conn
 	intake *intake
 	batch  int
-	// backlog is set when the last read filled its batch, and filled is when one last did.
+	// backlog is set when the last read filled its batch, and filled is when one last
+	// had a first batch's worth.
 	backlog bool
 	filled  time.Time
 }
@@ -74,8 +75,11 @@ func (c *batchedConn) Read(b []byte) (int, error) {
 	if time.Since(c.filled) > burstGap {
 		c.batch = firstBatch
 	}
+	if n >= firstBatch {
+		c.filled = time.Now()
+	}
 	if c.backlog {
-		c.batch, c.filled = min(c.batch+c.batch/batchGrowth, largestBatch), time.Now()
+		c.batch = min(c.batch+c.batch/batchGrowth, largestBatch)
 	}
 	return n, err
 }

@@ -31,7 +31,11 @@ func servers(o options, w width) []server {
 		w.nodes = []int{1}
 	}
 	for _, size := range w.nodes {
-		list = append(list, server{name: fmt.Sprintf("extauthz × %d", size), judged: w.headline && size == 1, start: startNodes(size)})
+		list = append(list, server{name: fmt.Sprintf("extauthz × %d", size), judged: w.headline && size == 1, start: startNodes(size, size > 1)})
+	}
+	if w.timed {
+		// Processes that share a core cost more for that alone, which is not gossip's doing.
+		list = append(list, server{name: "extauthz × 3, sharing no counts", start: startNodes(3, false)})
 	}
 	if w.rivals > 0 {
 		list = append(list, rivals(o)...)
@@ -52,7 +56,7 @@ func startFloor(ctx context.Context, s *stage) (target, error) {
 }
 
 // startNodes runs them with their defaults: state on disk, and NATS of their own.
-func startNodes(size int) func(context.Context, *stage) (target, error) {
+func startNodes(size int, gossip bool) func(context.Context, *stage) (target, error) {
 	return func(ctx context.Context, s *stage) (t target, err error) {
 		rules, err := s.rig.WriteFile("bench.yaml", s.width.rules)
 		if err != nil {
@@ -63,7 +67,7 @@ func startNodes(size int) func(context.Context, *stage) (target, error) {
 			return t, err
 		}
 		bus := rig.Embedded
-		if size == 1 {
+		if !gossip {
 			bus = rig.Alone
 		}
 		cluster, err := s.rig.Cluster(ctx, bus, size, rig.NodeConfig{
