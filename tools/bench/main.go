@@ -75,6 +75,7 @@ func run(ctx context.Context, o options) error {
 		}
 		measured, err := measure(ctx, o, w)
 		if err != nil {
+			fmt.Print(table(rows))
 			return fmt.Errorf("%s: %w", w.name, err)
 		}
 		rows = append(rows, measured...)

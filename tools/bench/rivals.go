@@ -12,12 +12,13 @@ import (
 )
 
 // rivals lists the other services whose binaries were supplied, each as three replicas.
-func rivals(o options) (list []server) {
+// Limitador sits out the widths that refuse, which its quicker modes do not hold to.
+func rivals(o options, w width) (list []server) {
 	if o.ratelimit != "" && o.redis != "" {
 		list = append(list, server{name: "envoyproxy/ratelimit × 3, Redis", rival: true, start: replicas(true, startRatelimit)})
 	}
 	for _, mode := range []string{"redis", "redis_cached", "distributed"} {
-		if needsRedis := mode != "distributed"; o.limitador != "" && (o.redis != "" || !needsRedis) {
+		if needsRedis := mode != "distributed"; o.limitador != "" && !w.refusals && (o.redis != "" || !needsRedis) {
 			list = append(list, server{name: "Limitador × 3, " + mode, rival: true, start: replicas(needsRedis, startLimitador(mode))})
 		}
 	}

@@ -38,7 +38,7 @@ func servers(o options, w width) []server {
 		list = append(list, server{name: "extauthz × 3, sharing no counts", start: startNodes(3, false)})
 	}
 	if w.rivals > 0 {
-		list = append(list, rivals(o)...)
+		list = append(list, rivals(o, w)...)
 	}
 	return list
 }
