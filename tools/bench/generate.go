@@ -101,5 +101,6 @@ func (s spell) drive(ctx context.Context, job load.Job) load.Result {
 
 func refusesTooMuch(conn *load.Conn, limit int) bool {
 	tooMuch := load.Request("bench", []load.Descriptor{entry("client", "probe")}, uint32(limit+1))
-	return conn.Call(tooMuch, load.DefaultTimeout).Over() || conn.Call(tooMuch, load.DefaultTimeout).Over()
+	conn.Call(tooMuch, load.DefaultTimeout) // A service that caches counts may admit the first.
+	return conn.Call(tooMuch, load.DefaultTimeout).Over()
 }
