@@ -1,10 +1,12 @@
 package rig
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"syscall"
 )
 
 // Ports come from below the range that kernels give to outgoing connections
@@ -34,13 +36,27 @@ func (r *Rig) reserve(addr netip.AddrPort) error {
 	if err != nil {
 		return err
 	}
-	probe, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(addr))
-	if err != nil {
+	if err := probe(addr); err != nil {
 		lock.Close()
 		return err
 	}
 	r.onClose(lock.Close)
-	return probe.Close()
+	return nil
+}
+
+// probe fails if something listens on addr. No child may start meanwhile: it would
+// hold a copy of the socket until its exec, and the port's owner would find it taken.
+func probe(addr netip.AddrPort) error {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1),
+		syscall.Bind(fd, &syscall.SockaddrInet4{Addr: addr.Addr().As4(), Port: int(addr.Port())}),
+		syscall.Close(fd))
 }
 
 func (r *Rig) fillAddrs(addrs ...*netip.AddrPort) (err error) {

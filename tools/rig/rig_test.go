@@ -2,7 +2,9 @@ package rig_test
 
 import (
 	"net/netip"
+	"os/exec"
 	"strings"
+	"sync"
 	"testing"
 
 	"extauthz/tools/rig"
@@ -17,6 +19,32 @@ func TestRigsNeverShareAPort(t *testing.T) {
 				t.Fatalf("got %v (seen before: %t), %v", addr, seen[addr], err)
 			}
 			seen[addr] = true
+		}
+	}
+}
+
+func TestAPortIsFreeWhileChildrenStart(t *testing.T) {
+	var starters sync.WaitGroup
+	t.Cleanup(starters.Wait)
+	for range 4 {
+		starters.Go(func() {
+			for t.Context().Err() == nil {
+				if err := exec.Command("true").Run(); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	for range 20 {
+		r := rig.ForTest(t)
+		for range 100 {
+			if _, err := r.Backend(); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if err := r.Close(); err != nil {
+			t.Fatal(err)
 		}
 	}
 }
