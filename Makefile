@@ -91,8 +91,8 @@ demo: build bin/demo envoy ## Start Envoy, three nodes, a backend and traffic to
 accuracy: build nats-server ## Measure how exactly real clusters keep limits (ARGS=-h for options)
 	go run ./tools/accuracy $(ARGS)
 
-bench: build nats-server ## Measure CPU and latency for a call (ARGS=-h for options)
-	go run ./tools/bench --node bin/extauthz $(ARGS)
+bench: build envoy ## Measure calls, commands and memory (ARGS=-h for options)
+	go run ./tools/bench $(ARGS)
 
 chaos: build bin/extauthz-clockfault envoy nats-server ## Put real clusters through faults (ARGS=-h for options)
 	go run ./tools/chaos/run $(ARGS)

@@ -16,10 +16,10 @@ import (
 )
 
 func TestTableAndVerdict(t *testing.T) {
-	base := &row{server: server{name: "floor"}, width: "w", micros: []float64{10, 20, 8}, perSecond: []float64{9}, p99Millis: []float64{1}}
+	base := &row{server: server{name: "floor"}, width: width{name: "w", judged: true}, micros: []float64{10, 20, 8}, perSecond: []float64{9}, p99Millis: []float64{1}}
 	base.floor = base
 	node := &row{
-		server: server{name: "node", judged: true}, width: "w", floor: base,
+		server: server{name: "node", kind: nodeKind, size: 1}, width: base.width, floor: base,
 		micros: []float64{14, 22, 12}, perSecond: []float64{4, 8}, p99Millis: []float64{0.5, 0.25, 3},
 	}
 	rows := []*row{base, node}
@@ -65,9 +65,10 @@ func TestGeneratorAgainstTheFloor(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	for _, limited := range []bool{false, true} {
+	for _, expected := range []kind{floorKind, nodeKind, rivalKind} {
+		limited := expected != floorKind
 		order, err := json.Marshal(spell{
-			Width: widths()[0].id, Addrs: []netip.AddrPort{addr}, Length: time.Minute, Calls: 50, InFlight: 4, Limited: limited,
+			Width: widths()[0].id, Addrs: []netip.AddrPort{addr}, Length: time.Minute, Calls: 50, InFlight: 4, Kind: expected,
 		})
 		if err != nil {
 			t.Fatal(err)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,11 +11,12 @@ import (
 	"net/netip"
 	"runtime"
 	"runtime/debug"
-	"slices"
 	"time"
 
 	"extauthz/tools/load"
 )
+
+const limitHeader = "x-ratelimit-limit"
 
 // spell is the generator's order: InFlight calls at a time, or else Rate a second.
 type spell struct {
@@ -25,18 +27,16 @@ type spell struct {
 	InFlight int
 	Rate     float64
 	// First is the number of the first call, for a width that repeats none.
-	First int
-	// Limited demands that calls meet a limit, since one that matches no rule is
-	// allowed too, and costs less. A Rival may not say so in its replies.
-	Limited, Rival bool
-	WarmUp         bool
+	First  int
+	Kind   kind
+	WarmUp bool
 }
 
 // report is the generator's answer.
 type report struct {
-	Calls   int
-	Elapsed time.Duration
-	P99     time.Duration
+	Calls        int
+	Elapsed      time.Duration
+	P99, Longest time.Duration
 }
 
 // generate runs a spell, given in JSON, and writes its report.
@@ -45,18 +45,16 @@ func generate(ctx context.Context, order string, out io.Writer) error {
 	if err := json.Unmarshal([]byte(order), &s); err != nil {
 		return fmt.Errorf("spell: %w", err)
 	}
-	all := widths()
-	i := slices.IndexFunc(all, func(w width) bool { return w.id == s.Width })
-	if i < 0 {
+	w := widthNamed(s.Width)
+	if w.id == "" {
 		return fmt.Errorf("no width is named %q", s.Width)
 	}
-	w := all[i]
 	if !w.fresh {
 		s.First = 0
 	} else if s.Calls == 0 {
 		s.Calls = w.keys
 	}
-	requests := make([][]byte, w.keys)
+	requests := make([][]byte, min(w.keys, cmp.Or(s.Calls, w.keys)))
 	for key := range requests {
 		requests[key] = w.request(s.First + key)
 	}
@@ -67,6 +65,12 @@ func generate(ctx context.Context, order string, out io.Writer) error {
 		Each:    func(_ int, r load.Reply) { last = r },
 	}
 	for _, addr := range s.Addrs {
+		if w.door != grpcDoor {
+			client := &load.HTTP{Addr: addr.String()}
+			defer client.Close()
+			job.HTTP = append(job.HTTP, client)
+			continue
+		}
 		conn, err := load.Dial(addr.String())
 		if err != nil {
 			return err
@@ -81,10 +85,12 @@ func generate(ctx context.Context, order string, out io.Writer) error {
 		return fmt.Errorf("%d calls failed: %w", result.Failed, result.Err)
 	case !s.WarmUp && (result.Refused > 0) != w.refusals:
 		return fmt.Errorf("%d calls were refused and %d allowed, which is not this width", result.Refused, result.Allowed)
-	case s.Rival && !refusesTooMuch(job.Conns[0], w.rivals), s.Limited && !s.Rival && !bytes.Contains(last.Body, []byte("x-ratelimit-limit")):
+	// A call that matches no rule is allowed too, and costs less. A rival may not say which it was.
+	case s.Kind == rivalKind && w.door == grpcDoor && w.rivals > 0 && !refusesTooMuch(job.Conns[0], w.rivals),
+		s.Kind == nodeKind && !bytes.Contains(last.Body, []byte(limitHeader)) && last.Header.Get(limitHeader) == "":
 		return errors.New("the calls met no limit")
 	}
-	return json.NewEncoder(out).Encode(report{Calls: result.Allowed + result.Refused, Elapsed: result.Elapsed, P99: result.Quantile(0.99)})
+	return json.NewEncoder(out).Encode(report{Calls: result.Allowed + result.Refused, Elapsed: result.Elapsed, P99: result.Quantile(0.99), Longest: result.Quantile(1)})
 }
 
 func (s spell) drive(ctx context.Context, job load.Job) load.Result {

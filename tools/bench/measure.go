@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,119 +12,114 @@ import (
 	"extauthz/tools/rig"
 )
 
-// longestWarmUp bounds the pass over every key that comes before the spells.
-const longestWarmUp = 20 * time.Second
+// longestSpell bounds one that ends after a number of calls.
+const longestSpell = 20 * time.Second
 
-const afterSpell = 200 * time.Millisecond
-
-// row holds a server's figures at one width, one for each spell.
+// row holds a server's figures at one width, one for each turn.
 type row struct {
 	server
-	width    string
-	headline bool
-	target   target
-	// floor is the floor's row at the same width, whose spells pair with these.
+	width width
+	// floor is the floor's row at the same width, whose turns pair with these.
 	floor *row
-
-	// sent counts the calls so far, so that a fresh width repeats none.
-	sent int
 
 	micros, perSecond, p99Millis []float64
 }
 
-// stage is where one width is measured.
+// stage is one run of one server.
 type stage struct {
 	options
+	server
 	rig                       *rig.Rig
 	width                     width
+	target                    target
 	serverCore, generatorCore int
+	// sent counts the calls so far, so that a fresh width repeats none.
+	sent int
 }
 
-// measure gives the servers their spells in turns, so that a machine whose
-// speed drifts treats them alike.
+// measure runs the servers in turns, so that a machine whose speed drifts treats them
+// alike. Each is started for its turn, since even an idle one would disturb the others.
 func measure(ctx context.Context, o options, w width) (rows []*row, err error) {
-	cores, err := allowedCores()
-	if err != nil {
-		return nil, err
-	}
-	s := &stage{options: o, width: w, serverCore: cores[len(cores)-1], generatorCore: cores[0]}
-	if len(cores) == 1 {
-		fmt.Fprintln(os.Stderr, "bench: there is one core, so the generator shares it with the servers")
-	}
-	if s.rig, err = rig.New(); err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, s.rig.Close()) }()
-
 	for _, server := range servers(o, w) {
-		r := &row{server: server, width: w.name, headline: w.headline}
+		r := &row{server: server, width: w}
 		rows = append(rows, r)
 		r.floor = rows[0]
-		if err := s.prepare(ctx, r); err != nil {
-			return nil, fmt.Errorf("%s: %w", r.name, err)
-		}
 	}
-	takes := []func(context.Context, *row) error{s.saturate}
-	if w.timed {
-		takes = append(takes, s.pace)
-	}
-	for _, take := range takes {
-		for turn := range o.spells {
-			for i := range rows {
-				r := rows[(turn+i)%len(rows)] // none always goes first
-				if err := take(ctx, r); err != nil {
-					return nil, fmt.Errorf("%s: %w", r.name, err)
-				}
+	for turn := range o.turns {
+		for i := range rows {
+			r := rows[(turn+i)%len(rows)] // none always goes first
+			if err := onStage(ctx, o, r.server, w, r.takeTurn); err != nil {
+				return nil, fmt.Errorf("%s: %w", r.name, err)
 			}
 		}
 	}
 	return rows, nil
 }
 
-func (s *stage) prepare(ctx context.Context, r *row) (err error) {
-	if r.target, err = r.start(ctx, s); err != nil {
+// onStage starts a server, and stops it when use returns.
+func onStage(ctx context.Context, o options, server server, w width, use func(context.Context, *stage) error) (err error) {
+	cores, err := allowedCores()
+	if err != nil {
 		return err
 	}
-	_, err = s.spell(ctx, r, spell{Length: longestWarmUp, Calls: min(s.width.keys, manyKeys), InFlight: s.inFlight, WarmUp: true})
-	return err
+	s := &stage{options: o, server: server, width: w, serverCore: cores[len(cores)-1], generatorCore: cores[0]}
+	if s.rig, err = rig.New(); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.rig.Close()) }()
+	if s.target, err = server.start(ctx, s); err != nil {
+		return err
+	}
+	if w.door == envoyDoor {
+		if s.target.http, err = s.startEnvoy(ctx); err != nil {
+			return err
+		}
+	}
+	return use(ctx, s)
 }
 
-func (s *stage) saturate(ctx context.Context, r *row) error {
-	before, err := r.target.cpuTime()
+func (r *row) takeTurn(ctx context.Context, s *stage) error {
+	// A server is warm once it has seen every key, and has run for a while.
+	for began := time.Now(); s.sent == 0 || time.Since(began) < s.warmUp; {
+		if _, err := s.spell(ctx, spell{Length: longestSpell, Calls: manyKeys, InFlight: s.inFlight, WarmUp: true}); err != nil {
+			return err
+		}
+	}
+	// The spell pays for the work that the warm-up put off, and so may put off as much.
+	before, err := s.target.cpuTime()
 	if err != nil {
 		return err
 	}
-	got, err := s.spell(ctx, r, spell{Length: s.length, InFlight: s.inFlight})
+	got, err := s.spell(ctx, spell{Length: s.length, InFlight: s.inFlight})
 	if err != nil {
 		return err
 	}
-	// Work that a server puts off is its work too.
-	if err := rig.Sleep(ctx, afterSpell); err != nil {
-		return err
-	}
-	after, err := r.target.cpuTime()
+	after, err := s.target.cpuTime()
 	if err != nil {
 		return err
 	}
 	r.micros = append(r.micros, (after-before).Seconds()*1e6/float64(got.Calls))
 	r.perSecond = append(r.perSecond, float64(got.Calls)/got.Elapsed.Seconds())
-	return nil
-}
-
-func (s *stage) pace(ctx context.Context, r *row) error {
-	got, err := s.spell(ctx, r, spell{Length: s.length, Rate: s.rate})
-	if err != nil {
+	if !s.width.timed {
+		return nil
+	}
+	// The backlog of a saturated server is no part of its latency.
+	if _, err = s.spell(ctx, spell{Length: s.length, Rate: s.rate}); err != nil {
 		return err
 	}
+	got, err = s.spell(ctx, spell{Length: s.length, Rate: s.rate})
 	r.p99Millis = append(r.p99Millis, got.P99.Seconds()*1e3)
-	return nil
+	return err
 }
 
-// spell runs the generator against r's server.
-func (s *stage) spell(ctx context.Context, r *row, order spell) (report, error) {
-	order.Width, order.Addrs, order.First = s.width.id, r.target.addrs, r.sent
-	if order.Limited, order.Rival = r != r.floor, r.rival; r == r.floor && !s.width.headline {
-		order.Width = widths()[0].id
+// spell runs the generator against the server.
+func (s *stage) spell(ctx context.Context, order spell) (report, error) {
+	order.Width, order.Kind, order.First = cmp.Or(order.Width, s.width.id), s.kind, s.sent
+	if order.Addrs = s.target.grpc; s.width.door != grpcDoor {
+		order.Addrs = s.target.http
+	}
+	if s.kind == floorKind && !s.width.ownFloor {
+		order.Width, order.Addrs = widths()[0].id, s.target.grpc
 	}
 	text, err := json.Marshal(order)
 	if err != nil {
@@ -145,7 +141,7 @@ func (s *stage) spell(ctx context.Context, r *row, order spell) (report, error) 
 	if err != nil {
 		return report{}, fmt.Errorf("generator: %w\n%s", err, s.rig.Logs())
 	}
-	r.sent += got.Calls
+	s.sent += got.Calls
 	return got, nil
 }
 
@@ -155,16 +151,4 @@ func (s *stage) startSelf(core int, args ...string) (*rig.Process, error) {
 		return nil, err
 	}
 	return s.rig.Start(rig.Command{Path: self, Args: args, Env: oneCore(), CPUs: []int{core}})
-}
-
-func (t target) cpuTime() (time.Duration, error) {
-	var total time.Duration
-	for _, p := range t.processes {
-		used, err := p.CPUTime()
-		if err != nil {
-			return 0, err
-		}
-		total += used
-	}
-	return total, nil
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"extauthz/tools/rig"
 )
@@ -15,11 +16,13 @@ import (
 // Limitador sits out the widths that refuse, which its quicker modes do not hold to.
 func rivals(o options, w width) (list []server) {
 	if o.ratelimit != "" && o.redis != "" {
-		list = append(list, server{name: "envoyproxy/ratelimit × 3, Redis", rival: true, start: replicas(true, startRatelimit)})
+		list = append(list, server{name: "envoyproxy/ratelimit × 3, Redis", kind: rivalKind, size: 3, shares: true, start: replicas(true, startRatelimit)})
 	}
-	for _, mode := range []string{"redis", "redis_cached", "distributed"} {
-		if needsRedis := mode != "distributed"; o.limitador != "" && !w.refusals && (o.redis != "" || !needsRedis) {
-			list = append(list, server{name: "Limitador × 3, " + mode, rival: true, start: replicas(needsRedis, startLimitador(mode))})
+	for _, mode := range []string{"redis", "redis_cached", "distributed", "memory"} {
+		if needsRedis := strings.HasPrefix(mode, "redis"); o.limitador != "" && !w.refusals && (o.redis != "" || !needsRedis) {
+			list = append(list, server{
+				name: "Limitador × 3, " + mode, kind: rivalKind, size: 3, shares: mode != "memory", start: replicas(needsRedis, startLimitador(mode)),
+			})
 		}
 	}
 	return list
@@ -42,14 +45,14 @@ func replicas(needsRedis bool, command func(*stage, replica) (rig.Command, error
 			if err != nil {
 				return err
 			}
-			t.processes = append(t.processes, p)
+			t.pids = append(t.pids, p.PID())
 			return p.AwaitListening(ctx, addr)
 		}
 		var r replica
 		if r.redis, err = s.rig.Addr(); err == nil && needsRedis {
 			err = launch(rig.Command{Path: s.redis, Args: []string{"--bind", r.redis.Addr().String(), "--port", port(r.redis), "--save", ""}}, r.redis)
 		}
-		for err == nil && len(t.addrs) < 3 {
+		for err == nil && len(t.grpc) < s.size {
 			for _, addr := range []*netip.AddrPort{&r.grpc, &r.http, &r.other} {
 				if *addr, err = s.rig.Addr(); err != nil {
 					return t, err
@@ -59,7 +62,7 @@ func replicas(needsRedis bool, command func(*stage, replica) (rig.Command, error
 			if c, err = command(s, r); err == nil {
 				err = launch(c, r.grpc)
 			}
-			t.addrs, r.earlier = append(t.addrs, r.grpc), append(r.earlier, r.other)
+			t.grpc, r.earlier = append(t.grpc, r.grpc), append(r.earlier, r.other)
 		}
 		return t, err
 	}
@@ -85,6 +88,8 @@ func startLimitador(mode string) func(*stage, replica) (rig.Command, error) {
 		switch mode {
 		case "redis_cached":
 			storage = append(storage, "--max-cached", cache)
+		case "memory":
+			storage = []string{"--cache", cache}
 		case "distributed":
 			storage = []string{"--cache", cache, port(r.other), r.other.String()}
 			for _, peer := range r.earlier {

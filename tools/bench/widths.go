@@ -19,6 +19,15 @@ const (
 	patterns = 5000
 )
 
+// door is how requests reach a server. All but the first take HTTP/1.1.
+type door int
+
+const (
+	grpcDoor door = iota
+	jsonDoor
+	envoyDoor
+)
+
 // width is a kind of traffic. Each is measured on fresh servers.
 type width struct {
 	// id picks it on the command line.
@@ -33,15 +42,18 @@ type width struct {
 	refusals bool
 	// method is the gRPC call, if it is not the rate-limit one.
 	method string
+	door   door
 
 	// nodes lists the sizes of cluster to measure, by default one node.
 	nodes []int
 	// rivals is the limit a minute for each client that other services are given, if
 	// they can take part.
 	rivals int
-	// headline widths are held to the floor, which is sent their own requests. For the
-	// others it gets the plain ones. timed widths have their latency measured too.
-	headline, timed bool
+	// apart adds three nodes that do not gossip.
+	apart bool
+	// With ownFloor the floor is sent these requests, and otherwise the plain ones. judged
+	// widths are held to it, and timed ones have their latency measured too.
+	ownFloor, judged, timed bool
 }
 
 func entry(key, value string) load.Descriptor { return load.Descriptor{{Key: key, Value: value}} }
@@ -99,10 +111,11 @@ func widths() []width {
 	const byHeader = "sources: {client: {from: header.x-client}}"
 	return []width{
 		like("plain", "1 descriptor, 100,000 keys", func(w *width) {
-			w.nodes, w.rivals, w.headline, w.timed = []int{1, 3, 5}, farLimit, true, true
+			w.nodes, w.rivals = []int{1, 3, 5}, farLimit
+			w.apart, w.ownFloor, w.judged, w.timed = true, true, true, true
 		}),
 		like("four", "4 descriptors", func(w *width) {
-			w.rules, w.headline = rulesOf("", lines(4, "- {key: k%[1]d, "+far("")+"}\n")), true
+			w.rules, w.ownFloor, w.judged = rulesOf("", lines(4, "- {key: k%[1]d, "+far("")+"}\n")), true, true
 			w.request = func(key int) []byte {
 				value := "client-" + strconv.Itoa(key)
 				return call(entry("k0", value), entry("k1", value), entry("k2", value), entry("k3", value))
@@ -126,6 +139,13 @@ func widths() []width {
 		like("authz", "ext_authz, 8 headers", func(w *width) {
 			w.rules, w.method, w.request = rulesOf(byHeader, "- {key: client, "+far("")+"}"), authv3.Authorization_Check_FullMethodName, check
 		}),
+		like("json", "`/json`", func(w *width) { w.door, w.request = jsonDoor, post }),
+		like("envoy", "Through Envoy", func(w *width) {
+			w.door, w.nodes, w.ownFloor = envoyDoor, []int{1, 3}, true
+			w.request = func(key int) []byte {
+				return fmt.Appendf(nil, "GET / HTTP/1.1\r\nhost: api.test\r\nx-client: client-%d\r\n\r\n", key)
+			}
+		}),
 		like("limit5", "Limit of 5, asked twice over", tight(5)),
 		like("limit10", "Limit of 10, asked twice over", tight(10)),
 		like("leases", "Leases, left to expire", func(w *width) {
@@ -133,6 +153,21 @@ func widths() []width {
 		}),
 		like("queues", "Leaky bucket", func(w *width) { w.rules, w.nodes = clientRule(far("algorithm: leaky_bucket")), []int{1, 3} }),
 	}
+}
+
+// widthNamed returns the zero width for an unknown name.
+func widthNamed(id string) width {
+	for _, w := range widths() {
+		if w.id == id {
+			return w
+		}
+	}
+	return width{}
+}
+
+func post(key int) []byte {
+	body := fmt.Sprintf(`{"domain":"bench","descriptors":[{"entries":[{"key":"client","value":"client-%d"}]}]}`, key)
+	return fmt.Appendf(nil, "POST /json HTTP/1.1\r\nhost: 127.0.0.1\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s", len(body), body)
 }
 
 func check(key int) []byte {

@@ -1,4 +1,4 @@
-// Package chart draws a grid of time series as an SVG for the docs. The same
+// Package chart draws time series and bars as an SVG for the docs. The same
 // data always gives the same bytes.
 package chart
 
@@ -54,13 +54,13 @@ func sans(size vg.Length) font.Font {
 
 // SVG draws rows of panels on white.
 func SVG(w io.Writer, rows [][]Panel) error {
-	tiles := draw.Tiles{Rows: len(rows), PadX: gap, PadY: gap, PadTop: gap, PadBottom: gap, PadLeft: gap, PadRight: gap}
+	columns := 0
 	for _, row := range rows {
-		tiles.Cols = max(tiles.Cols, len(row))
+		columns = max(columns, len(row))
 	}
 	plots := make([][]*plot.Plot, len(rows))
 	for i, row := range rows {
-		plots[i] = make([]*plot.Plot, tiles.Cols)
+		plots[i] = make([]*plot.Plot, columns)
 		for j, panel := range row {
 			var err error
 			if plots[i][j], err = panel.plot(); err != nil {
@@ -69,14 +69,21 @@ func SVG(w io.Writer, rows [][]Panel) error {
 		}
 		scale(row, plots[i])
 	}
+	return render(w, plots, panelWidth)
+}
 
-	svg := vgsvg.New(panelWidth*vg.Length(tiles.Cols), panelHeight*vg.Length(tiles.Rows))
+// render draws rows of equal length, in which nil is a gap.
+func render(w io.Writer, plots [][]*plot.Plot, width vg.Length) error {
+	tiles := draw.Tiles{Rows: len(plots), Cols: len(plots[0]), PadX: gap, PadY: gap, PadTop: gap, PadBottom: gap, PadLeft: gap, PadRight: gap}
+	svg := vgsvg.New(width*vg.Length(tiles.Cols), panelHeight*vg.Length(tiles.Rows))
 	page := draw.New(svg)
 	page.SetColor(color.White)
 	page.Fill(page.Path())
 	for i, row := range plot.Align(plots, tiles, page) {
-		for j := range rows[i] {
-			plots[i][j].Draw(row[j])
+		for j, p := range plots[i] {
+			if p != nil {
+				p.Draw(row[j])
+			}
 		}
 	}
 	var out bytes.Buffer

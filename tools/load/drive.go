@@ -18,6 +18,8 @@ const DefaultTimeout = 5 * time.Second
 // connection listed twice gets twice the calls.
 type Job struct {
 	Conns []*Conn
+	// HTTP takes the place of Conns, for messages that are whole HTTP requests.
+	HTTP []*HTTP
 	// Method is the gRPC call, by default the rate-limit one.
 	Method string
 	// Message returns the request for call i. It may be called concurrently.
@@ -123,7 +125,7 @@ type run struct {
 }
 
 func start(job Job, intensity float64) (*run, error) {
-	if len(job.Conns) == 0 || job.Message == nil || job.Duration <= 0 {
+	if len(job.Conns)+len(job.HTTP) == 0 || job.Message == nil || job.Duration <= 0 {
 		return nil, errors.New("a job needs Conns, Message and Duration")
 	}
 	if intensity <= 0 {
@@ -150,13 +152,18 @@ func (r *run) claim(ctx context.Context, at time.Time) (int, bool) {
 }
 
 func (r *run) send(i int, due time.Time, answered func(time.Time)) {
-	r.Conns[i%len(r.Conns)].Send(cmp.Or(r.Method, Method), r.Message(i), r.Timeout, func(reply Reply) {
+	done := func(reply Reply) {
 		defer r.inFlight.Done()
 		r.record(i, due, reply)
 		if answered != nil && reply.Err == nil {
 			answered(reply.Received)
 		}
-	})
+	}
+	if len(r.HTTP) > 0 {
+		r.HTTP[i%len(r.HTTP)].Send(r.Message(i), r.Timeout, done)
+	} else {
+		r.Conns[i%len(r.Conns)].Send(cmp.Or(r.Method, Method), r.Message(i), r.Timeout, done)
+	}
 }
 
 func (r *run) record(i int, due time.Time, reply Reply) {

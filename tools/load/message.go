@@ -1,6 +1,7 @@
 package load
 
 import (
+	"net/http"
 	"time"
 
 	"extauthz/internal/wire"
@@ -12,7 +13,10 @@ const Method = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit"
 // Reply is the outcome of a call. Its receiver may keep it.
 type Reply struct {
 	// Body is the reply's message, when Err is nil.
-	Body           []byte
+	Body []byte
+	// Status and Header take its place over [HTTP].
+	Status         int
+	Header         http.Header
 	Err            error
 	Sent, Received time.Time
 }
@@ -26,7 +30,7 @@ func (r Reply) Over() bool {
 			return fields.Uint == overLimit
 		}
 	}
-	return false
+	return r.Status == http.StatusTooManyRequests
 }
 
 // Entry is one key and value of a descriptor. Both may hold any bytes.

@@ -134,7 +134,7 @@ func (p *Process) Kill() error {
 // CPUTime returns the user and system time that the process has used.
 func (p *Process) CPUTime() (time.Duration, error) {
 	if p.Running() {
-		return cpuTime(p.PID())
+		return CPUTime(p.PID())
 	}
 	return p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime(), nil
 }

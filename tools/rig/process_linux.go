@@ -25,9 +25,9 @@ func startChild(cmd *exec.Cmd, cpus []int) error {
 	return cmd.Start()
 }
 
-// cpuTime reads the clock that clock_getcpuclockid(3) names, which counts
+// CPUTime reads the clock that clock_getcpuclockid(3) names, which counts
 // nanoseconds where /proc counts hundredths of a second.
-func cpuTime(pid int) (time.Duration, error) {
+func CPUTime(pid int) (time.Duration, error) {
 	const schedulerClock = 2
 	var ts unix.Timespec
 	if err := unix.ClockGettime(int32(^pid<<3|schedulerClock), &ts); err != nil {

@@ -15,6 +15,7 @@ func startChild(cmd *exec.Cmd, cpus []int) error {
 	return cmd.Start()
 }
 
-func cpuTime(int) (time.Duration, error) {
+// CPUTime needs Linux.
+func CPUTime(int) (time.Duration, error) {
 	return 0, errors.New("the CPU time of a running process needs Linux")
 }

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"time"
+)
+
+// slowestFill is the least rate, in calls a second, at which no key expires too soon.
+const slowestFill = 70_000
+
+// footprint is what a table of keys that were each seen once costs a node.
+type footprint struct {
+	keys int
+	// empty and full are the most resident bytes, under load, before the keys and with them.
+	empty, full float64
+	// These are the longest calls at a fixed rate.
+	atRest, inSnapshot, inExpiry time.Duration
+}
+
+// memory measures one node with a million keys, and one with ten million.
+func memory(ctx context.Context, o options) (string, error) {
+	table := "| Keys | Resident MB before | Resident MB after | Bytes for a key | Longest call at rest, ms | In a snapshot | While all expire |\n" +
+		"|--:|--:|--:|--:|--:|--:|--:|\n"
+	for _, keys := range []int{1_000_000, 10_000_000} {
+		f, w := footprint{keys: keys}, widthNamed("new")
+		w.rules = clientRule(fmt.Sprintf("rate_limit: {unit: second, unit_multiplier: %d, requests_per_unit: %d}", 20+keys/slowestFill, farLimit))
+		if err := onStage(ctx, o, nodes(1, false), w, f.measure); err != nil {
+			return table, fmt.Errorf("%d keys: %w", keys, err)
+		}
+		table += fmt.Sprintf("| %s | %.0f | %.0f | %.0f | %.1f | %.1f | %.1f |\n", grouped(float64(keys)), f.empty/1e6, f.full/1e6, (f.full-f.empty)/float64(keys),
+			f.atRest.Seconds()*1e3, f.inSnapshot.Seconds()*1e3, f.inExpiry.Seconds()*1e3)
+	}
+	return table, nil
+}
+
+func (f *footprint) measure(ctx context.Context, s *stage) (err error) {
+	node := s.target.nodes[0]
+	// The collector's room for gRPC's garbage is there whatever the number of keys.
+	if _, err := s.spell(ctx, spell{Width: "hot", Length: s.length, InFlight: s.inFlight}); err != nil {
+		return err
+	}
+	if f.empty, err = mostResident(node.PID()); err != nil {
+		return err
+	}
+	// longest calls on one key until a metric's value is done, and for at least one spell.
+	longest := func(metric string, done func(float64) bool) (most time.Duration, err error) {
+		for deadline := time.Now().Add(10 * time.Minute); time.Now().Before(deadline); {
+			got, err := s.spell(ctx, spell{Width: "hot", Length: 5 * time.Second, Rate: s.rate})
+			if err != nil {
+				return 0, err
+			}
+			most = max(most, got.Longest)
+			if value, err := node.Metric(ctx, metric); err != nil || done(value) {
+				return most, err
+			}
+		}
+		return 0, fmt.Errorf("%s never got there", metric)
+	}
+	if f.atRest, err = longest("extauthz_table_keys", func(float64) bool { return true }); err != nil {
+		return err
+	}
+	for end := s.sent + f.keys; s.sent < end; {
+		if _, err := s.spell(ctx, spell{Length: longestSpell, Calls: min(end-s.sent, s.width.keys), InFlight: s.inFlight}); err != nil {
+			return err
+		}
+	}
+	if held, err := node.Metric(ctx, "extauthz_table_keys"); err != nil || int(held) < f.keys {
+		return fmt.Errorf("the node holds only %.0f keys: %w", held, err)
+	}
+	// A node that finds its file gone writes a snapshot. One may be under way, and fail.
+	if err := os.RemoveAll(s.target.home); err != nil {
+		return err
+	}
+	rewrites, err := node.Metric(ctx, "extauthz_state_rewrites_total")
+	if err != nil {
+		return err
+	}
+	if f.inSnapshot, err = longest("extauthz_state_rewrites_total", func(n float64) bool { return n > rewrites }); err != nil {
+		return err
+	}
+	if f.inExpiry, err = longest("extauthz_table_keys", func(n float64) bool { return n <= 1 }); err != nil {
+		return err
+	}
+	f.full, err = mostResident(node.PID())
+	return err
+}
+
+var highWater = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
+
+func mostResident(pid int) (bytes float64, err error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	match := highWater.FindSubmatch(status)
+	if match == nil {
+		return 0, fmt.Errorf("no resident size for process %d: %w", pid, err)
+	}
+	kilobytes, err := strconv.ParseFloat(string(match[1]), 64)
+	return 1024 * kilobytes, err
+}
