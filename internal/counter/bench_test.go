@@ -1,6 +1,8 @@
 package counter
 
 import (
+	"errors"
+	"fmt"
 	"runtime"
 	"testing"
 	"time"
@@ -70,5 +72,48 @@ func BenchmarkKeySeenOnce(b *testing.B) {
 		}
 		b.ReportMetric((heap()-before)/float64(table.Stats().Keys), "heap-B/key")
 		runtime.KeepAlive(table)
+	}
+}
+
+// BenchmarkBusyCluster is all that three tables do for a call, with more keys than the
+// processor's caches hold and each of them called once a second for over a period.
+func BenchmarkBusyCluster(b *testing.B) {
+	const perSecond = 30_000
+	for _, amount := range []uint64{1000, 100_000_000} {
+		b.Run(fmt.Sprint("limit ", amount), func(b *testing.B) {
+			var tables [3]*Table
+			for i := range tables {
+				self := meter.NodeID(i + 1)
+				tables[i] = New(Options{Self: self, MaxBytes: 1 << 30, Announce: true, Save: true})
+				tables[i].SetView(meter.View{Self: self, Nodes: 3, Members: 3})
+			}
+			limit, keys, x, calls := minute, manyKeys(perSecond), new(Txn), 0
+			limit.Amount = amount
+			var records []byte
+			call := func() {
+				calls++
+				now := start.Add(time.Duration(calls) * time.Second / perSecond)
+				charge(tables[(calls+calls/perSecond)%3], now, x, limit, keys[calls%perSecond])
+				for i, table := range tables {
+					if calls%(perSecond/6) == 0 {
+						records = table.Drain(now, records[:0], 1<<30, nil)
+						must(b, errors.Join(tables[(i+1)%3].Merge(now, records), tables[(i+2)%3].Merge(now, records)))
+					}
+					if calls%(perSecond/10) == 0 {
+						table.Sweep(now)
+					}
+					for at := (Cursor{}); calls%(2*perSecond) == 0 && !at.Done(); {
+						records, at = table.Unsaved(now, at, records[:0], 32<<10)
+					}
+				}
+			}
+			for range 70 * perSecond {
+				call()
+			}
+			for b.Loop() {
+				call()
+			}
+			b.ReportMetric(float64(tables[0].Stats().Bytes)/perSecond, "B/key")
+		})
 	}
 }

@@ -2,7 +2,6 @@ package counter
 
 import (
 	"math"
-	"slices"
 	"unsafe"
 
 	"extauthz/internal/meter"
@@ -17,7 +16,7 @@ type entry struct {
 	node       meter.NodeID
 	amount     uint32
 	periods    uint32
-	// spent is the position among the large counts when the entry is large.
+	// spent is the entry's position when it is large.
 	spent     uint32
 	confirmed uint32
 	// extra is a window's Recent, or a bucket's Burst and zero.
@@ -44,10 +43,10 @@ const (
 )
 
 // What the table's bound counts. An entry's share of the index varies with how
-// full that is; this is the most.
+// full that is, and it may have a pointer to a large count; this is the most.
 const (
-	entryBytes = int64(unsafe.Sizeof(entry{})) + 12
-	largeBytes = int64(unsafe.Sizeof(largeCount{})) + 16
+	entryBytes = int64(unsafe.Sizeof(entry{})) + 12 + 8
+	largeBytes = int64(unsafe.Sizeof(largeCount{}))
 	cellBytes  = int64(unsafe.Sizeof(meter.Cell{}))
 )
 
@@ -60,7 +59,7 @@ type largeCount struct {
 // load returns the count of e: its large one, or else a copy in scratch.
 func (s *shard) load(e *entry, scratch *meter.Count) *meter.Count {
 	if e.flags&large != 0 {
-		return &s.large[e.spent].Count
+		return &(*s.largeAt(e.spent)).Count
 	}
 	scratch.Reset(meter.Limit{
 		Amount:    uint64(e.amount),
@@ -91,12 +90,9 @@ func (s *shard) store(e *entry, count *meter.Count) int64 {
 		}
 		s.enlarge(e, count)
 	}
-	kept := s.large[e.spent]
-	if cap(kept.Cells) > 4*len(kept.Cells)+4 {
-		kept.Cells = slices.Clone(kept.Cells)
-	}
+	kept := *s.largeAt(e.spent)
 	before := kept.charged
-	kept.charged = largeBytes + int64(cap(kept.Cells))*cellBytes
+	kept.charged = largeBytes + int64(kept.Trim())*cellBytes
 	return kept.charged - before
 }
 
@@ -127,24 +123,28 @@ func (s *shard) release(e *entry) int64 {
 	if e.flags&large == 0 {
 		return 0
 	}
-	freed := s.large[e.spent].charged
-	e.flags &^= large
-	s.large[e.spent] = nil
-	if s.freeLarge = append(s.freeLarge, e.spent); len(s.freeLarge) == len(s.large) {
-		s.large, s.freeLarge = nil, nil
-	}
-	return freed
+	return s.detach(e).charged
 }
 
 func (s *shard) enlarge(e *entry, count *meter.Count) {
-	kept := &largeCount{Count: *count}
-	kept.Cells = slices.Clone(count.Cells)
-	e.flags |= large
-	if n := len(s.freeLarge); n > 0 {
-		e.spent, s.freeLarge = s.freeLarge[n-1], s.freeLarge[:n-1]
-		s.large[e.spent] = kept
-		return
+	s.attach(e, s.position(&e.key), &largeCount{Count: count.Clone()})
+}
+
+func (s *shard) largeAt(position uint32) **largeCount {
+	return &s.chunks[position/chunkSize].large[position%chunkSize]
+}
+
+func (s *shard) attach(e *entry, position int, count *largeCount) {
+	if c := &s.chunks[position/chunkSize]; c.large == nil {
+		c.large = new([chunkSize]*largeCount)
 	}
-	e.spent = uint32(len(s.large))
-	s.large = append(s.large, kept)
+	e.flags, e.spent = e.flags|large, uint32(position)
+	*s.largeAt(e.spent) = count
+}
+
+func (s *shard) detach(e *entry) (count *largeCount) {
+	e.flags &^= large
+	at := s.largeAt(e.spent)
+	count, *at = *at, nil
+	return count
 }

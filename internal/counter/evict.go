@@ -90,6 +90,13 @@ func (t *Table) walk(from Cursor, visit func(s *shard, position int) bool) Curso
 		left = min(left, int(from.Left))
 	}
 	for stop, more := max(left-walkSlice, 0), true; left > stop && more; {
+		if left%warmBatch == 0 {
+			var places [warmBatch]place
+			for i := range places {
+				places[i] = place{s, left - 1 - i}
+			}
+			warmPlaces(places[:])
+		}
 		left--
 		more = visit(s, left)
 	}

@@ -41,8 +41,6 @@ type record struct {
 	limit meter.Limit
 	mark  meter.Mark
 	cells []meter.Cell
-	// scratch holds the count of a key that the table lacks.
-	scratch meter.Count
 }
 
 func appendBareRecord(b []byte, key *Key) []byte {
@@ -51,7 +49,20 @@ func appendBareRecord(b []byte, key *Key) []byte {
 }
 
 // appendRecord appends nothing if keep leaves nothing to tell.
-func appendRecord(before []byte, key *Key, count *meter.Count, keep Filter) []byte {
+func appendRecord(b []byte, key *Key, count *meter.Count, keep Filter) []byte {
+	return appendCells(b, key, count, count.Cells, keep)
+}
+
+// appendFlagged is appendRecord for the cells that are Dirty, or those that are Unsaved.
+// It takes the flag off them.
+func appendFlagged(b []byte, key *Key, count *meter.Count, flag meter.Flags) []byte {
+	cells := count.Flagged(flag)
+	b = appendCells(b, key, count, cells, func(cell *meter.Cell) bool { return cell.Flags&flag != 0 })
+	count.Unflag(flag)
+	return b
+}
+
+func appendCells(before []byte, key *Key, count *meter.Count, from []meter.Cell, keep Filter) []byte {
 	b, start := wire.Begin(before, RecordField)
 	b = wire.AppendBytes(b, fieldKey, key[:])
 	limit := &count.Limit
@@ -62,8 +73,8 @@ func appendRecord(before []byte, key *Key, count *meter.Count, keep Filter) []by
 	b = wire.AppendUint(b, fieldMarkFull, uint64(count.Mark.Full))
 	b, cells := wire.Begin(b, fieldCells)
 	var born meter.Time
-	for i := range count.Cells {
-		if cell := &count.Cells[i]; keep(cell) {
+	for i := range from {
+		if cell := &from[i]; keep(cell) {
 			b = binary.AppendUvarint(b, uint64(cell.Node))
 			b = binary.AppendUvarint(b, uint64(cell.Born-born))
 			b = binary.AppendVarint(b, int64(cell.Last-cell.Born))
@@ -78,26 +89,37 @@ func appendRecord(before []byte, key *Key, count *meter.Count, keep Filter) []by
 	return wire.End(wire.End(b, cells), start)
 }
 
-var recordPool = sync.Pool{New: func() any { return new(record) }}
+var batchPool = sync.Pool{New: func() any { return new([warmBatch]record) }}
 
-func eachRecord(message []byte, visit func(*record)) error {
-	r := recordPool.Get().(*record)
-	defer recordPool.Put(r)
+// eachRecord visits the records up to the first error.
+func (t *Table) eachRecord(message []byte, visit func(*record)) (err error) {
+	batch := batchPool.Get().(*[warmBatch]record)
+	defer batchPool.Put(batch)
 	fields := wire.Read(message)
-	for fields.Next() {
-		if fields.Number != RecordField {
-			continue
+	for n := warmBatch; n == warmBatch; {
+		var keys [warmBatch]*Key
+		for n = 0; n < warmBatch && err == nil && fields.Next(); {
+			if fields.Number != RecordField {
+				continue
+			}
+			if err = batch[n].decode(fields.Bytes); err == nil {
+				keys[n] = &batch[n].key
+				n++
+			}
 		}
-		if err := r.decode(fields.Bytes); err != nil {
-			return fmt.Errorf("bad record: %w", err)
+		t.warm(keys[:n])
+		for i := range n {
+			visit(&batch[i])
 		}
-		visit(r)
+	}
+	if err != nil {
+		return fmt.Errorf("bad record: %w", err)
 	}
 	return fields.Err()
 }
 
 func (r *record) decode(b []byte) error {
-	*r = record{cells: r.cells[:0], scratch: r.scratch}
+	*r = record{cells: r.cells[:0]}
 	var key []byte
 	var before, full uint64
 	fields := wire.Read(b)

@@ -2,6 +2,7 @@ package counter
 
 import (
 	"math/bits"
+	"slices"
 
 	"extauthz/internal/meter"
 )
@@ -14,15 +15,6 @@ func Everything(*meter.Cell) bool { return true }
 
 // Touched is the Filter that picks the cells that this node changed.
 func Touched(cell *meter.Cell) bool { return cell.Flags&meter.Touched != 0 }
-
-func takeDirty(cell *meter.Cell) bool { return take(cell, meter.Dirty) }
-
-// take clears a flag, and reports whether it was set.
-func take(cell *meter.Cell, flag meter.Flags) bool {
-	set := cell.Flags&flag != 0
-	cell.Flags &^= flag
-	return set
-}
 
 func (t *Table) enqueue(s *shard, e *entry) {
 	if e.flags&queued != 0 {
@@ -42,19 +34,31 @@ func (t *Table) Drain(now meter.Time, records []byte, size int, flush func([]byt
 		for set := t.dirty[word].Swap(0); set != 0; set &= set - 1 {
 			s := &t.shards[word*64+bits.TrailingZeros64(set)]
 			s.mu.Lock()
-			for i := range s.dirty {
-				if e := s.find(&s.dirty[i]); e != nil && e.flags&queued != 0 {
-					e.flags &^= queued
-					count := t.current(now, s, e)
-					records = appendRecord(records, &e.key, count, takeDirty)
-					t.store(s, e, count)
-				}
-				if len(records) >= size {
-					records = flush(records)
-				}
+			for keys := range slices.Chunk(s.dirty, warmBatch) {
+				records = t.drainLocked(now, s, keys, records, size, flush)
 			}
 			s.dirty = s.dirty[:0]
 			s.mu.Unlock()
+		}
+	}
+	return records
+}
+
+func (t *Table) drainLocked(now meter.Time, s *shard, keys []Key, records []byte, size int, flush func([]byte) []byte) []byte {
+	var batch [warmBatch]*Key
+	for i := range keys {
+		batch[i] = &keys[i]
+	}
+	t.warmLocked(batch[:len(keys)])
+	for i := range keys {
+		if e := s.find(&keys[i]); e != nil && e.flags&queued != 0 {
+			e.flags &^= queued
+			count := t.current(now, s, e)
+			records = appendFlagged(records, &e.key, count, meter.Dirty)
+			t.store(s, e, count)
+		}
+		if len(records) >= size {
+			records = flush(records)
 		}
 	}
 	return records
@@ -89,7 +93,7 @@ func (t *Table) MergeOutcome(now meter.Time, message []byte, ticket Ticket) erro
 }
 
 func (t *Table) merge(now meter.Time, message []byte, outcome *Ticket) error {
-	return eachRecord(message, func(r *record) {
+	return t.eachRecord(message, func(r *record) {
 		s := t.shard(&r.key)
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -107,7 +111,7 @@ func (t *Table) merge(now meter.Time, message []byte, outcome *Ticket) error {
 
 // mergeLocked returns the merged count for its caller to store, or no entry if it is not kept.
 func (t *Table) mergeLocked(now meter.Time, s *shard, r *record, confirm bool) (*entry, *meter.Count) {
-	e, view, count := s.find(&r.key), t.View(), &r.scratch
+	e, view, count := s.find(&r.key), t.View(), &s.incoming
 	if e == nil {
 		count.Reset(r.limit)
 	} else {

@@ -29,8 +29,6 @@ func (s *shard) noteUnsaved(position int) {
 	s.unsaved[position/64] |= 1 << (position % 64)
 }
 
-func takeUnsaved(cell *meter.Cell) bool { return take(cell, meter.Unsaved) }
-
 // Unsaved is Page for what has changed since it was last returned. The table
 // must have Options.Save. Its records are for Restore, in the order given.
 func (t *Table) Unsaved(now meter.Time, from Cursor, records []byte, size int) ([]byte, Cursor) {
@@ -60,10 +58,21 @@ func (t *Table) walkUnsaved(from Cursor, visit func(*shard, *entry) bool) Cursor
 		return Cursor{Shard: from.Shard + 1}
 	}
 	for set := &s.unsaved[word]; *set != 0; {
-		position := word*64 + bits.TrailingZeros64(*set)
-		*set &= *set - 1
-		if position < s.len && s.at(position).flags&unsaved != 0 && !visit(s, s.at(position)) {
-			return Cursor{Shard: from.Shard, Left: uint32(word+1) * 64}
+		var room [warmBatch]place
+		places := room[:0]
+		for rest := *set; rest != 0 && len(places) < warmBatch; rest &= rest - 1 {
+			if position := word*64 + bits.TrailingZeros64(rest); position < s.len {
+				places = append(places, place{s, position})
+			} else {
+				*set &^= 1 << (position % 64)
+			}
+		}
+		warmPlaces(places)
+		for _, p := range places {
+			*set &^= 1 << (p.position % 64)
+			if e := s.at(p.position); e.flags&unsaved != 0 && !visit(s, e) {
+				return Cursor{Shard: from.Shard, Left: uint32(word+1) * 64}
+			}
 		}
 	}
 	if word == 0 {
@@ -77,7 +86,7 @@ func (t *Table) walkUnsaved(from Cursor, visit func(*shard, *entry) bool) Cursor
 func (t *Table) appendUnsaved(now meter.Time, s *shard, e *entry, records []byte) []byte {
 	switch count := t.current(now, s, e); {
 	case !count.Limit.Algorithm.Drains():
-		records = appendRecord(records, &e.key, count, takeUnsaved)
+		records = appendFlagged(records, &e.key, count, meter.Unsaved)
 		t.store(s, e, count)
 	case !count.Empty():
 		records = appendRecord(records, &e.key, count, Everything)
@@ -101,7 +110,7 @@ const (
 // and Unsaved in the order that they were made. It never passes the table's bound.
 // It reports whether it left any record for another pass.
 func (t *Table) Restore(now meter.Time, message []byte, pass Pass) (left bool, err error) {
-	err = eachRecord(message, func(r *record) {
+	err = t.eachRecord(message, func(r *record) {
 		bare := !r.limit.Algorithm.Valid()
 		if !bare && (r.limit.Period.Duration() >= meter.QuotaPeriod) != (pass == Quotas) {
 			left = true
@@ -128,9 +137,7 @@ func (t *Table) restoreLocked(now meter.Time, s *shard, r *record) {
 	if e == nil {
 		return
 	}
-	for i := range count.Cells {
-		takeUnsaved(&count.Cells[i])
-	}
+	count.Unflag(meter.Unsaved)
 	t.store(s, e, count)
 	for t.bytes.Load() > t.options.MaxBytes && s.find(&r.key) != nil {
 		if !t.evict(now, s) {

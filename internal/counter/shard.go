@@ -24,11 +24,8 @@ type shard struct {
 	mu     sync.Mutex
 	seed   [2]uint64
 	index  []uint32
-	chunks []*[chunkSize]entry
+	chunks []chunk
 	len    int
-
-	large     []*largeCount
-	freeLarge []uint32
 
 	holds map[Key]hold
 	// dirty lists the keys to announce.
@@ -37,8 +34,15 @@ type shard struct {
 	unsaved []uint64
 	// hand is where the next search for a key to drop begins.
 	hand int
-	// scratch is for whoever holds the lock.
-	scratch meter.Count
+	// scratch is for whoever holds the lock, and incoming for a merged key that the shard lacks.
+	scratch, incoming meter.Count
+}
+
+type chunk struct {
+	entries *[chunkSize]entry
+	// large is nil until one of the entries is. It lies by position, so that it can be
+	// read without waiting for the entry.
+	large *[chunkSize]*largeCount
 }
 
 // hash is seeded because callers choose values, and could search for digests
@@ -50,18 +54,30 @@ func (s *shard) hash(key *Key) uint64 {
 
 func tag(hash uint64) uint32 { return uint32(hash>>56) << positionBits }
 
-func (s *shard) at(position int) *entry { return &s.chunks[position/chunkSize][position%chunkSize] }
+func (s *shard) at(position int) *entry {
+	return &s.chunks[position/chunkSize].entries[position%chunkSize]
+}
 
-func (s *shard) inSlot(slot uint64) *entry { return s.at(int(s.index[slot]&positionMask) - 1) }
+func (s *shard) positionIn(slot uint64) int { return int(s.index[slot]&positionMask) - 1 }
+
+func (s *shard) inSlot(slot uint64) *entry { return s.at(s.positionIn(slot)) }
+
+// candidate returns the first slot, from one onwards, that is empty or has a hash's tag.
+func (s *shard) candidate(hash, from uint64) uint64 {
+	mask := uint64(len(s.index) - 1)
+	slot := from & mask
+	for s.index[slot] != 0 && s.index[slot]&^positionMask != tag(hash) {
+		slot = (slot + 1) & mask
+	}
+	return slot
+}
 
 // probe returns the slot that holds key, or the empty one where it would go.
 func (s *shard) probe(key *Key) (slot uint64, hash uint64) {
 	hash = s.hash(key)
-	mask := uint64(len(s.index) - 1)
-	for slot = hash & mask; s.index[slot] != 0; slot = (slot + 1) & mask {
-		if s.index[slot]&^positionMask == tag(hash) && s.inSlot(slot).key == *key {
-			break
-		}
+	slot = s.candidate(hash, hash)
+	for s.index[slot] != 0 && s.inSlot(slot).key != *key {
+		slot = s.candidate(hash, slot+1)
 	}
 	return slot, hash
 }
@@ -80,7 +96,7 @@ func (s *shard) find(key *Key) *entry {
 // position returns where a key that is there lies.
 func (s *shard) position(key *Key) int {
 	slot, _ := s.probe(key)
-	return int(s.index[slot]&positionMask) - 1
+	return s.positionIn(slot)
 }
 
 // insert adds a key that is not there.
@@ -89,7 +105,7 @@ func (s *shard) insert(key *Key) *entry {
 		s.reindex(max(minIndex, 2*len(s.index)))
 	}
 	if s.len == len(s.chunks)*chunkSize {
-		s.chunks = append(s.chunks, new([chunkSize]entry))
+		s.chunks = append(s.chunks, chunk{entries: new([chunkSize]entry)})
 	}
 	e := s.at(s.len)
 	*e = entry{key: *key}
@@ -120,12 +136,15 @@ func (s *shard) remove(position int) int64 {
 	if s.len--; position < s.len {
 		*e = *s.at(s.len)
 		s.link(position)
+		if e.flags&large != 0 {
+			s.attach(e, position, s.detach(e))
+		}
 		if e.flags&unsaved != 0 {
 			s.noteUnsaved(position)
 		}
 	}
 	if last := len(s.chunks) - 1; s.len+chunkSize/2 <= last*chunkSize {
-		s.chunks[last] = nil
+		s.chunks[last] = chunk{}
 		s.chunks = s.chunks[:last]
 	}
 	if len(s.index) > minIndex && 8*s.len < len(s.index) {

@@ -114,7 +114,7 @@ func TestSweepFreesMemory(t *testing.T) {
 	equal(t, "stats", table.Stats(), Stats{MaxBytes: 1 << 30})
 	for i := range table.shards {
 		s := &table.shards[i]
-		equal(t, "a shard is small", len(s.chunks) <= 1 && len(s.index) <= minIndex && s.large == nil, true)
+		equal(t, "a shard is small", len(s.chunks) <= 1 && len(s.index) <= minIndex && !slices.ContainsFunc(s.chunks, holdsLarge), true)
 	}
 }
 
@@ -167,3 +167,5 @@ func TestKnownKeysAllocateNothing(t *testing.T) {
 		}), 0)
 	}
 }
+
+func holdsLarge(c chunk) bool { return c.large != nil && *c.large != [chunkSize]*largeCount{} }

@@ -1,6 +1,10 @@
 package counter
 
-import "extauthz/internal/meter"
+import (
+	"slices"
+
+	"extauthz/internal/meter"
+)
 
 // Ref is one count in a Txn.
 type Ref struct {
@@ -63,8 +67,15 @@ func (t *Table) Open(now meter.Time, x *Txn) {
 		}
 	}
 	x.View = t.View()
-	for i := range x.Refs {
-		t.open(now, x.View, &x.Refs[i])
+	for refs := range slices.Chunk(x.Refs, warmBatch) {
+		var keys [warmBatch]*Key
+		for i := range refs {
+			keys[i] = &refs[i].Key
+		}
+		t.warmLocked(keys[:len(refs)])
+		for i := range refs {
+			t.open(now, x.View, &refs[i])
+		}
 	}
 }
 

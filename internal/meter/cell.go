@@ -49,5 +49,8 @@ func (c *Cell) unconfirmed() uint64 {
 }
 
 func (c *Cell) compare(born Time, node NodeID) int {
-	return cmp.Or(cmp.Compare(c.Born, born), cmp.Compare(c.Node, node))
+	if c.Born != born {
+		return cmp.Compare(c.Born, born)
+	}
+	return cmp.Compare(c.Node, node)
 }

@@ -2,7 +2,6 @@ package meter
 
 import (
 	"math"
-	"slices"
 	"time"
 )
 
@@ -28,10 +27,16 @@ type Count struct {
 	// The running totals of a window, and the earliest time that a cell expires.
 	net, unconfirmed uint64
 	next             Time
+	// No cell that was born before these has the flag.
+	dirty, unsaved Time
+	// whole is the memory that Cells lies in, once expired cells have left a gap at its start.
+	whole []Cell
 }
 
 // Reset empties c and keeps its memory.
-func (c *Count) Reset(limit Limit) { *c = Count{Limit: limit, Cells: c.Cells[:0], next: never} }
+func (c *Count) Reset(limit Limit) {
+	*c = Count{Limit: limit, Cells: c.Cells[:0], whole: c.whole, next: never, dirty: never, unsaved: never}
+}
 
 // Empty reports whether nothing would be lost by forgetting c.
 func (c *Count) Empty() bool { return len(c.Cells) == 0 && c.Mark == Mark{} }
@@ -44,6 +49,7 @@ func (c *Count) Recount() {
 		c.net = Sum(c.net, cell.net())
 		c.unconfirmed = Sum(c.unconfirmed, cell.unconfirmed())
 		c.next = min(c.next, c.expiry(cell))
+		c.flag(cell, cell.Flags)
 	}
 }
 
@@ -53,8 +59,7 @@ func (c *Count) Advance(now Time, view *View) {
 	case c.Limit.Algorithm.Drains():
 		c.advanceBucket(now, view)
 	case now >= c.next:
-		c.Cells = slices.DeleteFunc(c.Cells, func(cell Cell) bool { return c.expiry(&cell) <= now })
-		c.Recount()
+		c.expire(now)
 	}
 }
 
@@ -126,7 +131,7 @@ func (c *Count) Refund(now Time, view *View, n uint64) {
 		cell := &c.Cells[i]
 		if part := min(n, cell.net()); part > 0 {
 			cell.Refunded += part
-			cell.Flags |= changedHere
+			c.flag(cell, changedHere)
 			n -= part
 		}
 	}
@@ -165,7 +170,7 @@ func (c *Count) Merge(now Time, view *View, limit Limit, mark Mark, cells []Cell
 			refunded = true
 		}
 		if cell.Last = max(cell.Last, from.Last); *cell != was {
-			cell.Flags |= Unsaved
+			c.flag(cell, Unsaved)
 		}
 	}
 	if refunded {
@@ -193,58 +198,4 @@ func (c *Count) Confirm(view *View, cells []Cell) {
 		c.reserve = c.Mark.Full
 	}
 	c.Recount()
-}
-
-// gone reports whether a cell has expired or been folded away.
-func (c *Count) gone(now Time, cell *Cell) bool {
-	return cell.Born < c.Mark.Before || c.expiry(cell) <= now
-}
-
-func (c *Count) find(born Time, node NodeID) (int, bool) {
-	if n := len(c.Cells); n == 0 || c.Cells[n-1].compare(born, node) < 0 {
-		return n, false
-	}
-	return slices.BinarySearchFunc(c.Cells, born, func(cell Cell, born Time) int { return cell.compare(born, node) })
-}
-
-// cell returns the named cell, adding an empty one if there is none.
-func (c *Count) cell(born Time, node NodeID, last Time) *Cell {
-	at, found := c.find(born, node)
-	if !found {
-		c.Cells = slices.Insert(c.Cells, at, Cell{Born: born, Node: node, Last: last})
-		c.next = min(c.next, c.expiry(&c.Cells[at]))
-	}
-	return &c.Cells[at]
-}
-
-// create adds a cell of this node's own, under a name not used before.
-func (c *Count) create(now Time, view *View) *Cell {
-	born := max(now, c.Mark.Before)
-	for {
-		if _, taken := c.find(born, view.Self); !taken {
-			break
-		}
-		born++
-	}
-	cell := c.cell(born, view.Self, now)
-	cell.Flags = Own | changedHere
-	return cell
-}
-
-// newestOwn returns this node's latest cell, if it was born after since.
-func (c *Count) newestOwn(since Time) *Cell {
-	for i := len(c.Cells) - 1; i >= 0 && c.Cells[i].Born > since; i-- {
-		if c.Cells[i].Flags&Own != 0 {
-			return &c.Cells[i]
-		}
-	}
-	return nil
-}
-
-// add spends n on one of this node's own cells.
-func (c *Count) add(cell *Cell, n uint64) {
-	cell.Spent = Sum(cell.Spent, n)
-	cell.Flags |= Dirty | Unsaved
-	c.net = Sum(c.net, n)
-	c.unconfirmed = Sum(c.unconfirmed, n)
 }

@@ -2,6 +2,8 @@ package meter
 
 import (
 	"math"
+	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -192,4 +194,38 @@ func TestHotKeyKeepsFewCells(t *testing.T) {
 			}
 		}
 	}
+}
+
+// The short cuts for long lists of cells must find what a look at every cell would.
+func TestBusyKeyMatchesAFullScan(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		limit := drawLimit(t, SlidingWindow, FixedWindow, Concurrent)
+		nodes, now := cluster(3, limit), start
+		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		for range 400 {
+			now = now.Add(time.Duration(random.IntN(3)) * limit.Period.Duration() / 100)
+			n := nodes[random.IntN(3)]
+			live := slices.DeleteFunc(slices.Clone(n.Cells), func(cell Cell) bool { return n.expiry(&cell) <= now })
+			want := Count{Limit: limit, Cells: live}
+			want.Recount()
+			if n.Advance(now, &n.view); !slices.Equal(n.Cells, live) || n.net != want.net || n.unconfirmed != want.unconfirmed {
+				t.Fatalf("at %d: have %+v, want %+v", now, n.Count, want)
+			}
+			switch flag := []Flags{Dirty, Unsaved}[random.IntN(2)]; random.IntN(8) {
+			case 0:
+				n.Refund(now, &n.view, random.Uint64N(20))
+			case 1, 2:
+				n.hear(now, nodes[random.IntN(3)].snapshot())
+			case 3:
+				if n.Unflag(flag); slices.ContainsFunc(n.Cells, func(cell Cell) bool { return cell.Flags&flag != 0 }) {
+					t.Fatalf("flag %d was missed in %+v", flag, n.Count)
+				}
+			default:
+				n.Spend(now, &n.view, 1+random.Uint64N(3))
+			}
+			if room := n.Trim(); room < len(n.Cells) || room > 4*len(n.Cells)+4 {
+				t.Fatalf("memory for %d cells holds %d", room, len(n.Cells))
+			}
+		}
+	})
 }

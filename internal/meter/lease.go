@@ -43,7 +43,7 @@ func (c *Count) Release(now Time, lease Lease) bool {
 		return false
 	}
 	cell.Last, cell.Spent, cell.Refunded = max(cell.Last, lease.Granted), max(cell.Spent, lease.Turn), lease.Turn
-	cell.Flags |= changedHere
+	c.flag(cell, changedHere)
 	c.Recount()
 	return true
 }
