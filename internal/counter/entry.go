@@ -9,16 +9,15 @@ import (
 
 // entry is one key in 64 bytes and no pointers, so the collector skips it. A
 // count of one modest cell, which is what a key seen once has, fits inside.
-// Any other is kept among its shard's large counts.
+// Any other is large, and has a block.
 type entry struct {
 	key        Key
 	born, last meter.Time
 	node       meter.NodeID
 	amount     uint32
 	periods    uint32
-	// spent is the entry's position when it is large.
-	spent     uint32
-	confirmed uint32
+	spent      uint32
+	confirmed  uint32
 	// extra is a window's Recent, or a bucket's Burst and zero.
 	extra     [2]uint32
 	unit      meter.Unit
@@ -42,58 +41,67 @@ const (
 	refunded
 )
 
-// What the table's bound counts. An entry's share of the index varies with how
-// full that is, and it may have a pointer to a large count; this is the most.
-const (
-	entryBytes = int64(unsafe.Sizeof(entry{})) + 12 + 8
-	largeBytes = int64(unsafe.Sizeof(largeCount{}))
-	cellBytes  = int64(unsafe.Sizeof(meter.Cell{}))
-)
+// entryBytes is what the table's bound counts for an entry, besides any block. Its share
+// of the index varies with how full that is; this is the most.
+const entryBytes = int64(unsafe.Sizeof(entry{})) + 12
 
-type largeCount struct {
-	meter.Count
-	// charged is what the table's size holds for this count.
-	charged int64
-}
+// scratch is where a count is worked on. The small one has memory of its own, and the large
+// one borrows a block's.
+type scratch struct{ small, large meter.Count }
 
-// load returns the count of e: its large one, or else a copy in scratch.
-func (s *shard) load(e *entry, scratch *meter.Count) *meter.Count {
+// load returns the count of e. Changes to it must be stored before the shard is unlocked.
+func (s *shard) load(e *entry, into *scratch) *meter.Count {
 	if e.flags&large != 0 {
-		return &(*s.largeAt(e.spent)).Count
+		b := s.block(e)
+		into.large.Resume(&b.header().Head, b.cells(), int(e.extra[0]), int(e.extra[1]))
+		return &into.large
 	}
-	scratch.Reset(meter.Limit{
+	count := &into.small
+	count.Reset(meter.Limit{
 		Amount:    uint64(e.amount),
 		Period:    meter.Period{Count: e.periods, Unit: e.unit},
 		Algorithm: e.algorithm,
 	})
 	if e.algorithm.Drains() {
-		scratch.Limit.Burst = uint64(e.extra[0])
+		count.Limit.Burst = uint64(e.extra[0])
 	} else {
-		scratch.Recent = [2]uint64{uint64(e.extra[0]), uint64(e.extra[1])}
+		count.Recent = [2]uint64{uint64(e.extra[0]), uint64(e.extra[1])}
 	}
 	if e.spent > 0 {
-		scratch.Cells = append(scratch.Cells, meter.Cell{
+		count.Only(meter.Cell{
 			Born: e.born, Last: e.last, Node: e.node,
 			Spent: uint64(e.spent), Confirmed: uint64(e.confirmed), Flags: e.cellFlags,
 		})
-		scratch.Recount()
 	}
-	return scratch
+	return count
 }
 
-// store writes back what load returned, and returns the change in bytes.
-func (s *shard) store(e *entry, count *meter.Count) int64 {
-	if e.flags&large == 0 {
-		if fitsInside(count) {
-			e.pack(count)
-			return 0
-		}
-		s.enlarge(e, count)
+// store writes back what load returned, and returns the change in bytes. The count can
+// still be read afterwards.
+func (s *shard) store(e *entry, count *meter.Count) (grown int64) {
+	var b block
+	if e.flags&large != 0 {
+		b = s.block(e)
+	} else if fitsInside(count) {
+		e.pack(count)
+		return 0
 	}
-	kept := *s.largeAt(e.spent)
-	before := kept.charged
-	kept.charged = largeBytes + int64(kept.Trim())*cellBytes
-	return kept.charged - before
+	n, from := len(count.Cells), 0
+	if b != nil && endTogether(b.cells(), count.Cells) && len(b.cells()) <= 4*n+4 {
+		from = len(b.cells()) - cap(count.Cells)
+	} else {
+		before := b.bytes()
+		b = s.attach(e, n+n/8)
+		copy(b.cells(), count.Cells)
+		grown = b.bytes() - before
+	}
+	b.header().Head, e.extra = count.Head, [2]uint32{uint32(from), uint32(from + n)}
+	return grown
+}
+
+// endTogether reports whether cells still lie in the memory that they were lent.
+func endTogether(memory, cells []meter.Cell) bool {
+	return cap(cells) > 0 && cap(cells) <= len(memory) && &cells[:cap(cells)][cap(cells)-1] == &memory[len(memory)-1]
 }
 
 func fitsInside(c *meter.Count) bool {
@@ -116,35 +124,4 @@ func (e *entry) pack(c *meter.Count) {
 	}
 	e.amount, e.algorithm = uint32(c.Limit.Amount), c.Limit.Algorithm
 	e.periods, e.unit = c.Limit.Period.Count, c.Limit.Period.Unit
-}
-
-// release frees the large count of e, if it has one, and returns the bytes freed.
-func (s *shard) release(e *entry) int64 {
-	if e.flags&large == 0 {
-		return 0
-	}
-	return s.detach(e).charged
-}
-
-func (s *shard) enlarge(e *entry, count *meter.Count) {
-	s.attach(e, s.position(&e.key), &largeCount{Count: count.Clone()})
-}
-
-func (s *shard) largeAt(position uint32) **largeCount {
-	return &s.chunks[position/chunkSize].large[position%chunkSize]
-}
-
-func (s *shard) attach(e *entry, position int, count *largeCount) {
-	if c := &s.chunks[position/chunkSize]; c.large == nil {
-		c.large = new([chunkSize]*largeCount)
-	}
-	e.flags, e.spent = e.flags|large, uint32(position)
-	*s.largeAt(e.spent) = count
-}
-
-func (s *shard) detach(e *entry) (count *largeCount) {
-	e.flags &^= large
-	at := s.largeAt(e.spent)
-	count, *at = *at, nil
-	return count
 }

@@ -84,7 +84,7 @@ func (c Cursor) Done() bool { return c.Shard >= shardCount }
 func (t *Table) walk(from Cursor, visit func(s *shard, position int) bool) Cursor {
 	s := &t.shards[from.Shard]
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.unlock()
 	left := s.len
 	if from.Left > 0 {
 		left = min(left, int(from.Left))
@@ -149,7 +149,7 @@ func (t *Table) compact(now meter.Time, s *shard, position int) {
 // there have grown towards the bound.
 func (t *Table) tidy(now meter.Time, s *shard) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.unlock()
 	maps.DeleteFunc(s.holds, func(_ Key, h hold) bool { return h.until <= now })
 	if len(s.holds) == 0 {
 		s.holds = nil

@@ -15,7 +15,7 @@ func (t *Table) Forgive(now meter.Time, key Key) bool {
 	if e := s.find(&key); e != nil {
 		limit, found = s.load(e, &s.scratch).Limit, true
 	}
-	s.mu.Unlock()
+	s.unlock()
 	if !found {
 		return false
 	}

@@ -31,7 +31,7 @@ func (s *shard) lift(key *Key, ticket Ticket) {
 func (t *Table) Hold(now meter.Time, key Key, ticket Ticket, keep Filter, records []byte) []byte {
 	s := t.shard(&key)
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.unlock()
 	if s.holds == nil {
 		s.holds = make(map[Key]hold)
 	}
@@ -50,7 +50,7 @@ func (t *Table) Hold(now meter.Time, key Key, ticket Ticket, keep Filter, record
 func (t *Table) Conclude(now meter.Time, key Key, ticket Ticket, records []byte) []byte {
 	s := t.shard(&key)
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.unlock()
 	s.lift(&key, ticket)
 	if e := s.find(&key); e != nil {
 		if count := t.current(now, s, e); !count.Empty() {

@@ -38,7 +38,7 @@ func (t *Table) Drain(now meter.Time, records []byte, size int, flush func([]byt
 				records = t.drainLocked(now, s, keys, records, size, flush)
 			}
 			s.dirty = s.dirty[:0]
-			s.mu.Unlock()
+			s.unlock()
 		}
 	}
 	return records
@@ -96,7 +96,7 @@ func (t *Table) merge(now meter.Time, message []byte, outcome *Ticket) error {
 	return t.eachRecord(message, func(r *record) {
 		s := t.shard(&r.key)
 		s.mu.Lock()
-		defer s.mu.Unlock()
+		defer s.unlock()
 		if r.limit.Algorithm.Valid() {
 			if e, count := t.mergeLocked(now, s, r, outcome != nil); e != nil {
 				t.store(s, e, count)

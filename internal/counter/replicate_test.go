@@ -78,7 +78,7 @@ func TestHolds(t *testing.T) {
 
 func recordOf(limit meter.Limit, mark meter.Mark, cells ...meter.Cell) []byte {
 	key := keyOf(0)
-	return appendRecord(nil, &key, &meter.Count{Limit: limit, Mark: mark, Cells: cells}, Everything)
+	return appendRecord(nil, &key, &meter.Count{Head: meter.Head{Limit: limit, Mark: mark}, Cells: cells}, Everything)
 }
 
 var strayCell = meter.Cell{Born: start, Last: start, Node: 9, Spent: 1}

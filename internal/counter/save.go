@@ -46,7 +46,7 @@ func (t *Table) Unsaved(now meter.Time, from Cursor, records []byte, size int) (
 func (t *Table) walkUnsaved(from Cursor, visit func(*shard, *entry) bool) Cursor {
 	s := &t.shards[from.Shard]
 	s.mu.Lock()
-	defer s.mu.Unlock()
+	defer s.unlock()
 	word := len(s.unsaved) - 1
 	if from.Left > 0 {
 		word = min(word, int(from.Left-1)/64)
@@ -118,7 +118,7 @@ func (t *Table) Restore(now meter.Time, message []byte, pass Pass) (left bool, e
 		}
 		s := t.shard(&r.key)
 		s.mu.Lock()
-		defer s.mu.Unlock()
+		defer s.unlock()
 		if bare || r.limit.Algorithm.Drains() {
 			// A bare record comes by in both passes, and must not undo the first.
 			if e := s.find(&r.key); e != nil && (pass == Quotas || s.load(e, &s.scratch).Limit.Period.Duration() < meter.QuotaPeriod) {

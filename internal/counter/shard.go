@@ -24,8 +24,12 @@ type shard struct {
 	mu     sync.Mutex
 	seed   [2]uint64
 	index  []uint32
-	chunks []chunk
+	chunks []*[chunkSize]entry
 	len    int
+
+	slabs []slab
+	// holed is set while a slab has holes.
+	holed bool
 
 	holds map[Key]hold
 	// dirty lists the keys to announce.
@@ -35,14 +39,8 @@ type shard struct {
 	// hand is where the next search for a key to drop begins.
 	hand int
 	// scratch is for whoever holds the lock, and incoming for a merged key that the shard lacks.
-	scratch, incoming meter.Count
-}
-
-type chunk struct {
-	entries *[chunkSize]entry
-	// large is nil until one of the entries is. It lies by position, so that it can be
-	// read without waiting for the entry.
-	large *[chunkSize]*largeCount
+	scratch  scratch
+	incoming meter.Count
 }
 
 // hash is seeded because callers choose values, and could search for digests
@@ -55,7 +53,7 @@ func (s *shard) hash(key *Key) uint64 {
 func tag(hash uint64) uint32 { return uint32(hash>>56) << positionBits }
 
 func (s *shard) at(position int) *entry {
-	return &s.chunks[position/chunkSize].entries[position%chunkSize]
+	return &s.chunks[position/chunkSize][position%chunkSize]
 }
 
 func (s *shard) positionIn(slot uint64) int { return int(s.index[slot]&positionMask) - 1 }
@@ -105,7 +103,7 @@ func (s *shard) insert(key *Key) *entry {
 		s.reindex(max(minIndex, 2*len(s.index)))
 	}
 	if s.len == len(s.chunks)*chunkSize {
-		s.chunks = append(s.chunks, chunk{entries: new([chunkSize]entry)})
+		s.chunks = append(s.chunks, new([chunkSize]entry))
 	}
 	e := s.at(s.len)
 	*e = entry{key: *key}
@@ -137,14 +135,14 @@ func (s *shard) remove(position int) int64 {
 		*e = *s.at(s.len)
 		s.link(position)
 		if e.flags&large != 0 {
-			s.attach(e, position, s.detach(e))
+			s.block(e).header().owner = position
 		}
 		if e.flags&unsaved != 0 {
 			s.noteUnsaved(position)
 		}
 	}
 	if last := len(s.chunks) - 1; s.len+chunkSize/2 <= last*chunkSize {
-		s.chunks[last] = chunk{}
+		s.chunks[last] = nil
 		s.chunks = s.chunks[:last]
 	}
 	if len(s.index) > minIndex && 8*s.len < len(s.index) {

@@ -98,9 +98,13 @@ func (t *Table) store(s *shard, e *entry, count *meter.Count) {
 }
 
 // current returns the count of e at now, for as long as the shard stays locked.
-// Changes to it last only after store.
+// Further changes to it must be stored.
 func (t *Table) current(now meter.Time, s *shard, e *entry) *meter.Count {
 	count := s.load(e, &s.scratch)
-	count.Advance(now, t.View())
+	cells := len(count.Cells)
+	if count.Advance(now, t.View()); e.flags&large != 0 && (len(count.Cells) != cells || count.Limit.Algorithm.Drains()) {
+		t.store(s, e, count)
+		return s.load(e, &s.scratch)
+	}
 	return count
 }

@@ -13,6 +13,8 @@ import (
 	"extauthz/internal/meter"
 )
 
+const largeBytes = int64(headerCells) * cellBytes
+
 func TestShardAgreesWithAMap(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	s, model := shard{seed: [2]uint64{random.Uint64(), random.Uint64()}}, map[Key]uint32{}
@@ -49,7 +51,7 @@ func TestEntriesAndRecordsKeepTheCount(t *testing.T) {
 		limit := rapid.SampledFrom([]meter.Limit{minute, monthly, bucket}).Draw(t, "limit")
 		limit.Amount = rapid.SampledFrom([]uint64{100, math.MaxUint32 + 1}).Draw(t, "amount")
 		table, key, now := newTable(1), keyOf(0), start
-		view, model := table.View(), meter.Count{Limit: limit}
+		view, model := table.View(), meter.Count{Head: meter.Head{Limit: limit}}
 		for range 20 {
 			now = now.Add(rapid.SampledFrom([]time.Duration{0, time.Millisecond, time.Second, 59 * time.Second}).Draw(t, "gap"))
 			cost := rapid.SampledFrom([]uint64{1, 2, math.MaxUint32, math.MaxUint64}).Draw(t, "cost")
@@ -58,7 +60,9 @@ func TestEntriesAndRecordsKeepTheCount(t *testing.T) {
 			change(&model, now, view, cost)
 			with(table, now, key, limit, func(ref *Ref) { change(ref.Count, now, view, cost) })
 			if s := table.shard(&key); s.len > 0 {
+				s.mu.Lock()
 				table.compact(now, s, 0)
+				s.unlock()
 			}
 			peer := newTable(2)
 			if err := peer.Merge(now, dump(table, now)); err != nil {
@@ -69,6 +73,41 @@ func TestEntriesAndRecordsKeepTheCount(t *testing.T) {
 			}
 		}
 	})
+}
+
+// Keys of one shard grow, shrink and go, several to a call, so that their blocks move about.
+func TestLargeCountsSurviveTheirNeighbours(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	table, view, now := newTable(1), meter.Alone(1), start
+	models := make([]meter.Count, 150)
+	for i := range models {
+		models[i].Reset(minute)
+	}
+	var x Txn
+	for step := range 20000 {
+		now = now.Add(time.Duration(random.IntN(400)) * time.Millisecond)
+		busy := 1 + step/500%10*16
+		picked := slices.Compact(slices.Sorted(slices.Values([]int{random.IntN(busy), random.IntN(busy), random.IntN(len(models))})))
+		x.Reset()
+		for _, i := range picked {
+			x.Add(Key{2: 1, 3: byte(i)}, minute)
+		}
+		table.Open(now, &x)
+		for at, i := range picked {
+			count, model := x.Refs[at].Count, &models[i]
+			if model.Advance(now, &view); !slices.Equal(count.Cells, model.Cells) || count.Used(now, &view) != model.Used(now, &view) {
+				t.Fatalf("step %d: key %d has %+v, want %+v", step, i, count.Cells, model.Cells)
+			}
+			count.Spend(now, &view, 1)
+			model.Spend(now, &view, 1)
+		}
+		table.Close(&x)
+		if dump(table, now); step%3 == 0 {
+			table.Sweep(now)
+		}
+	}
+	sweep(table, now.Add(time.Hour))
+	equal(t, "stats", table.Stats(), Stats{MaxBytes: 1 << 30})
 }
 
 func TestConcurrentCallsChargeAllKeysAsOne(t *testing.T) {
@@ -114,7 +153,7 @@ func TestSweepFreesMemory(t *testing.T) {
 	equal(t, "stats", table.Stats(), Stats{MaxBytes: 1 << 30})
 	for i := range table.shards {
 		s := &table.shards[i]
-		equal(t, "a shard is small", len(s.chunks) <= 1 && len(s.index) <= minIndex && !slices.ContainsFunc(s.chunks, holdsLarge), true)
+		equal(t, "a shard is small", len(s.chunks) <= 1 && len(s.index) <= minIndex && !slices.ContainsFunc(s.slabs, func(b slab) bool { return len(b.pages) > 0 }), true)
 	}
 }
 
@@ -167,5 +206,3 @@ func TestKnownKeysAllocateNothing(t *testing.T) {
 		}), 0)
 	}
 }
-
-func holdsLarge(c chunk) bool { return c.large != nil && *c.large != [chunkSize]*largeCount{} }

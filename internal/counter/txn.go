@@ -23,7 +23,7 @@ type Ref struct {
 	wanted  Key
 	limit   meter.Limit
 	entry   *entry
-	scratch meter.Count
+	scratch scratch
 }
 
 // Txn reads and changes several counts as one. Its zero value is ready, and it
@@ -74,37 +74,33 @@ func (t *Table) Open(now meter.Time, x *Txn) {
 		}
 		t.warmLocked(keys[:len(refs)])
 		for i := range refs {
-			t.open(now, x.View, &refs[i])
+			t.open(now, x, &refs[i])
 		}
 	}
 }
 
-func (t *Table) open(now meter.Time, view *meter.View, ref *Ref) {
+func (t *Table) open(now meter.Time, x *Txn, ref *Ref) {
 	s := t.shard(&ref.Key)
 	ref.Changed, ref.Refusing, ref.Held = false, false, s.held(now, &ref.Key)
-	ref.entry, ref.Count = s.find(&ref.Key), &ref.scratch
-	ref.scratch.Reset(ref.limit)
 	if ref.Key != ref.wanted {
-		t.openOverflow(s, ref)
+		t.overflowed.Add(1)
+		// Two keys of one call that fall on the same counter share one count.
+		for i := 0; &x.Refs[i] != ref; i++ {
+			if first := &x.Refs[i]; first.Key == ref.Key {
+				ref.Count = first.Count
+				ref.Count.Apply(now, x.View, ref.limit)
+				return
+			}
+		}
 	}
-	if ref.entry != nil {
-		ref.Count = s.load(ref.entry, &ref.scratch)
-		ref.Count.Advance(now, view)
-		ref.Count.Apply(now, view, ref.limit)
+	if ref.entry = s.find(&ref.Key); ref.entry == nil {
+		ref.Count = &ref.scratch.small
+		ref.Count.Reset(ref.limit)
+		return
 	}
-}
-
-// openOverflow makes the counter a large one, so that two keys of one call that
-// fall on it share one count.
-func (t *Table) openOverflow(s *shard, ref *Ref) {
-	t.overflowed.Add(1)
-	if ref.entry == nil {
-		ref.entry = t.insert(s, &ref.Key)
-		ref.entry.pack(&ref.scratch)
-	}
-	if ref.entry.flags&large == 0 {
-		s.enlarge(ref.entry, s.load(ref.entry, &ref.scratch))
-	}
+	ref.Count = s.load(ref.entry, &ref.scratch)
+	ref.Count.Advance(now, x.View)
+	ref.Count.Apply(now, x.View, ref.limit)
 }
 
 // Close stores the counts of x and unlocks them.
@@ -112,6 +108,9 @@ func (t *Table) Close(x *Txn) {
 	for i := len(x.Refs) - 1; i >= 0; i-- {
 		ref := &x.Refs[i]
 		s := t.shard(&ref.Key)
+		if ref.Key != ref.wanted {
+			ref.entry = s.find(&ref.Key)
+		}
 		if ref.entry == nil && !ref.Count.Empty() {
 			ref.entry = t.insert(s, &ref.Key)
 		}
@@ -131,7 +130,7 @@ func (t *Table) Close(x *Txn) {
 		}
 		ref.entry, ref.Count = nil, nil
 		if x.firstInShard(i) {
-			s.mu.Unlock()
+			s.unlock()
 		}
 	}
 }

@@ -1,6 +1,6 @@
 package counter
 
-// A large table is not in the processor's caches, and a count lies four dependent
+// A large table is not in the processor's caches, and a count lies three dependent
 // loads away, each as slow as a whole merge. Loads that do not depend on each other
 // overlap. So whoever is about to visit several counts first reads its way to all of
 // them, a step at a time. That changes nothing, and may stop short.
@@ -60,24 +60,16 @@ func (t *Table) warmLocked(keys []*Key) (read uint64) {
 //
 //go:noinline
 func warmPlaces(places []place) (read uint64) {
-	var room [warmBatch]*largeCount
-	counts := room[:len(places)]
-	for i, p := range places {
-		c := &p.shard.chunks[p.position/chunkSize]
-		if read += uint64(c.entries[p.position%chunkSize].flags); c.large != nil {
-			counts[i] = c.large[p.position%chunkSize]
-		}
-	}
-	for _, count := range counts {
-		if count != nil {
-			read += count.Limit.Amount + count.Recent[0] + uint64(count.charged)
-		}
+	for _, p := range places {
+		read += uint64(p.shard.at(p.position).flags)
 	}
 	// Cells expire at the start, and change at the end.
-	for _, count := range counts {
-		if count != nil && len(count.Cells) > 0 {
-			cells, last := count.Cells, len(count.Cells)-1
-			read += uint64(cells[0].Last) + uint64(cells[max(last-2, 0)].Born) + cells[max(last-1, 0)].Spent + uint64(cells[last].Flags)
+	for _, p := range places {
+		if e := p.shard.at(p.position); e.flags&large != 0 {
+			b := p.shard.block(e)
+			h, cells, first, last := b.header(), b.cells(), int(e.extra[0]), max(int(e.extra[1])-1, 0)
+			read += h.Limit.Amount + h.Recent[0] + uint64(h.owner) + uint64(cells[min(first, last)].Last) +
+				uint64(cells[max(last-2, 0)].Born) + cells[max(last-1, 0)].Spent + uint64(cells[last].Flags)
 		}
 	}
 	return read

@@ -31,6 +31,15 @@ func (c *Count) find(born Time, node NodeID) (int, bool) {
 	return slices.BinarySearchFunc(c.Cells, born, func(cell Cell, born Time) int { return cell.compare(born, node) })
 }
 
+// Only gives an empty count its one cell.
+func (c *Count) Only(cell Cell) {
+	if cap(c.Cells) == 0 {
+		c.makeRoom()
+	}
+	c.Cells = append(c.Cells, cell)
+	c.Recount()
+}
+
 // cell returns the named cell, adding an empty one if there is none.
 func (c *Count) cell(born Time, node NodeID, last Time) *Cell {
 	at, found := c.find(born, node)
@@ -137,9 +146,6 @@ func (c *Count) expire(now Time) {
 	if len(c.Cells)-first <= fewCells {
 		c.Cells = slices.Delete(c.Cells, 0, first)
 	} else {
-		if c.whole == nil {
-			c.whole = c.Cells
-		}
 		c.Cells = c.Cells[first:]
 	}
 	if saturated {
@@ -149,29 +155,8 @@ func (c *Count) expire(now Time) {
 
 // makeRoom closes the gap at the start if that is worth the move, and otherwise grows.
 func (c *Count) makeRoom() {
-	if n := len(c.Cells); cap(c.whole) > n+n/16 {
-		c.Cells, c.whole = append(c.whole[:0], c.Cells...), nil
-	} else {
-		c.resize(n/2 + 1)
+	if n := len(c.Cells); cap(c.whole) <= n+n/16 {
+		c.whole = make([]Cell, n+n/2+1)
 	}
-}
-
-// resize moves the cells to new memory, with room for some more.
-func (c *Count) resize(more int) {
-	c.Cells, c.whole = append(slices.Grow([]Cell(nil), len(c.Cells)+more), c.Cells...), nil
-}
-
-// Clone returns a copy that shares no memory with c.
-func (c *Count) Clone() Count {
-	clone := *c
-	clone.resize(0)
-	return clone
-}
-
-// Trim gives up memory that c has outgrown, and returns how many cells would fit in the rest.
-func (c *Count) Trim() int {
-	if max(cap(c.whole), cap(c.Cells)) > 4*len(c.Cells)+4 {
-		c.resize(0)
-	}
-	return max(cap(c.whole), cap(c.Cells))
+	c.Cells = append(c.whole[:0], c.Cells...)
 }

@@ -10,11 +10,18 @@ const never = Time(math.MaxInt64)
 // Count is all that a node knows of the spending on one key. Advance must
 // bring it up to date before any other method is given a later time.
 type Count struct {
+	Head
+	// Cells is sorted by Born, then Node. After changing it, call Recount.
+	Cells []Cell
+	// whole is the memory that Cells lies in, in which expired cells leave a gap at the start.
+	whole []Cell
+}
+
+// Head is a Count without its cells. It holds no pointer.
+type Head struct {
 	// Limit is the one last applied. It says how cells expire, so a node needs
 	// no rules to keep a count for its peers.
 	Limit Limit
-	// Cells is sorted by Born, then Node. After changing it, call Recount.
-	Cells []Cell
 	// Mark stands for the cells of a bucket that have been folded away.
 	Mark Mark
 	// Recent is what this node spent on a window in the latest two epochs.
@@ -29,13 +36,17 @@ type Count struct {
 	next             Time
 	// No cell that was born before these has the flag.
 	dirty, unsaved Time
-	// whole is the memory that Cells lies in, once expired cells have left a gap at its start.
-	whole []Cell
 }
 
 // Reset empties c and keeps its memory.
 func (c *Count) Reset(limit Limit) {
-	*c = Count{Limit: limit, Cells: c.Cells[:0], whole: c.whole, next: never, dirty: never, unsaved: never}
+	c.Head, c.Cells = Head{Limit: limit, next: never, dirty: never, unsaved: never}, c.whole[:0]
+}
+
+// Resume makes c the count that has a head, and whose cells are memory[from:to]. It works
+// on them in place, until it outgrows the memory.
+func (c *Count) Resume(head *Head, memory []Cell, from, to int) {
+	c.Head, c.Cells, c.whole = *head, memory[from:to], memory
 }
 
 // Empty reports whether nothing would be lost by forgetting c.
