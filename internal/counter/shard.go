@@ -22,11 +22,11 @@ const (
 // copying them, and a Go map would take twice the memory.
 type shard struct {
 	mu     sync.Mutex
-	seed   [2]uint64
 	index  []uint32
 	chunks []*[chunkSize]entry
 	len    int
 
+	seed  [2]uint64
 	slabs []slab
 	// holed is set while a slab has holes.
 	holed bool

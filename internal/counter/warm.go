@@ -42,6 +42,9 @@ func (t *Table) warmLocked(keys []*Key) (read uint64) {
 		if s := t.shard(key); s.len > 0 {
 			hashes[i] = s.hash(key)
 			read += uint64(s.index[hashes[i]&uint64(len(s.index)-1)])
+			if n := len(s.dirty); s.chunks[0] != nil && n > 0 {
+				read += uint64(s.dirty[n-1][0])
+			}
 		}
 	}
 	var room [warmBatch]place
@@ -61,7 +64,9 @@ func (t *Table) warmLocked(keys []*Key) (read uint64) {
 //go:noinline
 func warmPlaces(places []place) (read uint64) {
 	for _, p := range places {
-		read += uint64(p.shard.at(p.position).flags)
+		if read += uint64(p.shard.at(p.position).flags); p.position/64 < len(p.shard.unsaved) {
+			read += p.shard.unsaved[p.position/64]
+		}
 	}
 	// Cells expire at the start, and change at the end.
 	for _, p := range places {

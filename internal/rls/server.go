@@ -111,7 +111,7 @@ func (s *Server) newGRPC() *grpc.Server {
 
 // Serve answers calls on listener, and closes it. It returns nil after Shutdown.
 func (s *Server) Serve(listener net.Listener) error {
-	if s.options.Settled != nil {
+	if listener = Direct(listener); s.options.Settled != nil {
 		var err error
 		if listener, err = newIntake(listener, s.options.Settled); err != nil {
 			return err

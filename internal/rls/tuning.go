@@ -8,11 +8,12 @@ import (
 )
 
 const (
-	// streamWorkers keep their grown stacks from call to call. When all are busy
+	// streamWorkers keep their grown stacks from call to call. They take calls in turn,
+	// so more of them would only push each other out of the cache. When all are busy
 	// grpc-go starts a goroutine, so calls that wait never hold up others. Streams
 	// are not capped, for the same reason. An access-log stream keeps the worker that
 	// it lands on, since grpc-go has no way to give one back.
-	streamWorkers = 256
+	streamWorkers = 128
 
 	// Static windows spare each connection the pings that would size them.
 	streamWindow     = 1 << 20

@@ -28,7 +28,7 @@ func serveFloor(ctx context.Context, addr string) error {
 	server := grpc.NewServer(rls.Tuning()...)
 	pb.RegisterRateLimitServiceServer(server, floor{})
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return server.Serve(listener) })
+	group.Go(func() error { return server.Serve(rls.Direct(listener)) })
 	group.Go(func() error {
 		gc.Run(ctx)
 		server.Stop()
