@@ -22,7 +22,7 @@ import (
 const (
 	saveEvery = 2 * time.Second
 	// minJournal spares a small, busy table a rewrite at every save.
-	minJournal = 16 << 20
+	minJournal = 64 << 20
 	// breath is the pause between frames. Go looks at its sockets only when it has
 	// nothing to run, so a long run of frames would keep calls waiting.
 	breath = 200 * time.Microsecond

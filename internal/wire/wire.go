@@ -34,6 +34,17 @@ func (r *Reader) Next() bool {
 	if len(r.rest) == 0 {
 		return false
 	}
+	// Most fields have a tag of one byte, and a value or a length of another.
+	if b := r.rest; len(b) > 1 && b[0] >= 1<<3 && b[0]|b[1] < 0x80 {
+		switch kind, end := protowire.Type(b[0]&7), 2+int(b[1]); {
+		case kind == protowire.VarintType:
+			r.Number, r.Type, r.Uint, r.Bytes, r.rest = protowire.Number(b[0]>>3), kind, uint64(b[1]), nil, b[2:]
+			return true
+		case kind == protowire.BytesType && end <= len(b):
+			r.Number, r.Type, r.Uint, r.Bytes, r.rest = protowire.Number(b[0]>>3), kind, 0, b[2:end], b[end:]
+			return true
+		}
+	}
 	number, kind, n := protowire.ConsumeTag(r.rest)
 	if number > protowire.MaxValidNumber {
 		r.rest, r.err = nil, errNumber
@@ -66,32 +77,40 @@ func (r *Reader) Rest() []byte { return r.rest }
 // Err returns what stopped Next before the end of the message.
 func (r *Reader) Err() error { return r.err }
 
+// appendTag is protowire's, in a form that the compiler inlines.
+func appendTag(b []byte, number protowire.Number, kind protowire.Type) []byte {
+	return binary.AppendUvarint(b, uint64(number)<<3|uint64(kind))
+}
+
 // AppendUint appends a varint field, unless it is zero.
 func AppendUint(b []byte, number protowire.Number, v uint64) []byte {
 	if v == 0 {
 		return b
 	}
-	return binary.AppendUvarint(protowire.AppendTag(b, number, protowire.VarintType), v)
+	return binary.AppendUvarint(appendTag(b, number, protowire.VarintType), v)
 }
 
 // AppendBytes appends a field that has a length.
 func AppendBytes[T string | []byte](b []byte, number protowire.Number, v T) []byte {
-	return append(binary.AppendUvarint(protowire.AppendTag(b, number, protowire.BytesType), uint64(len(v))), v...)
+	return append(binary.AppendUvarint(appendTag(b, number, protowire.BytesType), uint64(len(v))), v...)
 }
 
 // Begin starts a field whose length is not known yet. Pass start to End.
 func Begin(b []byte, number protowire.Number) (_ []byte, start int) {
-	b = append(protowire.AppendTag(b, number, protowire.BytesType), 0)
+	b = append(appendTag(b, number, protowire.BytesType), 0)
 	return b, len(b)
 }
 
 // End finishes the field that Begin started.
 func End(b []byte, start int) []byte {
 	length := len(b) - start
-	if extra := protowire.SizeVarint(uint64(length)) - 1; extra > 0 {
-		b = append(b, make([]byte, extra)...)
-		copy(b[start+extra:], b[start:])
+	if length < 0x80 {
+		b[start-1] = byte(length)
+		return b
 	}
+	extra := protowire.SizeVarint(uint64(length)) - 1
+	b = append(b, make([]byte, extra)...)
+	copy(b[start+extra:], b[start:])
 	binary.PutUvarint(b[start-1:], uint64(length))
 	return b
 }

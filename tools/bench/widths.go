@@ -123,6 +123,7 @@ func widths() []width {
 		}),
 		like("hot", "One hot key", func(w *width) { w.keys, w.nodes = 1, []int{1, 3} }),
 		like("new", "Ever-new keys", func(w *width) { w.fresh, w.keys = true, 5*manyKeys }),
+		like("thousand", "Limit of 1,000, far from spent", func(w *width) { w.rules, w.nodes = perMinute(1000), []int{1, 3} }),
 		like("refused", "Refused", func(w *width) { w.rules, w.refusals = perMinute(1), true }),
 		like("fixed", "Fixed window", under(clientRule(far("algorithm: fixed_window")))),
 		like("bucket", "Token bucket", under(clientRule(far("algorithm: token_bucket")))),
