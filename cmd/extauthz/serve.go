@@ -97,7 +97,10 @@ func (c *serveCmd) Run(env *environment) error {
 	if s.tls != nil {
 		parts.Go(func() error { s.tls.follow(running); return nil })
 	}
-	parts.Go(func() error { gc.Run(running); return nil })
+	parts.Go(func() error {
+		gc.Run(running, func() int { return len(s.limiter.Rules().Rules()) })
+		return nil
+	})
 	parts.Go(func() error { s.runQueries(running); return nil })
 	parts.Go(func() error { s.watchRules(running, c.Rules, hangups); return nil })
 	parts.Go(func() error { return s.doors.Serve(ports.grpc) })

@@ -20,19 +20,27 @@ import (
 const (
 	minHeadroom = 64 << 20
 	minPercent  = 10
+	// Rules are full of pointers, so each collection costs in proportion to them.
+	ruleHeadroom = 2 << 10
+	mostForRules = 256 << 20
 	// runtimeFloor is the runtime's least heap goal, which GOGC scales too.
 	runtimeFloor = 4 << 20
 )
 
-// Run lets the heap grow, between collections, by 64 MiB or a tenth of what is
-// live, whichever is more. It changes nothing if GOGC is set. It returns when ctx
-// ends, with the earlier setting back in place.
-func Run(ctx context.Context) {
+// Run lets the heap grow, between collections, by the most of 64 MiB, a tenth of what
+// is live, and 2 KiB for each rule. It changes nothing if GOGC is set. It returns when
+// ctx ends, with the earlier setting back in place.
+func Run(ctx context.Context, rules func() int) {
 	if os.Getenv("GOGC") != "" {
 		<-ctx.Done()
 		return
 	}
-	current := percent(live())
+	most := uint64(mostForRules)
+	if limit, ok := Limit(); ok {
+		most = min(most, limit/8)
+	}
+	wanted := func() int { return percent(live(), min(uint64(rules())*ruleHeadroom, most)) }
+	current := wanted()
 	defer debug.SetGCPercent(debug.SetGCPercent(current))
 
 	// A percentage that suited a small heap would multiply a grown one, so look
@@ -48,15 +56,15 @@ func Run(ctx context.Context) {
 		case <-collected:
 			collected = nextCollection()
 		}
-		if next := percent(live()); next != current { // setting it stops the world
+		if next := wanted(); next != current { // setting it stops the world
 			current = next
 			debug.SetGCPercent(current)
 		}
 	}
 }
 
-func percent(live uint64) int {
-	return max(minPercent, int(100*minHeadroom/max(live, runtimeFloor)))
+func percent(live, forRules uint64) int {
+	return max(minPercent, int(100*max(minHeadroom, forRules)/max(live, runtimeFloor)))
 }
 
 // live returns the bytes that GOGC is a percentage of.

@@ -21,9 +21,12 @@ func read(name string) uint64 {
 
 func TestPercent(t *testing.T) {
 	for live, want := range map[uint64]int{0: 1600, 4 * mib: 1600, 64 * mib: 100, 320 * mib: 20, 640 * mib: 10, 1 << 40: 10} {
-		if got := percent(live); got != want {
+		if got := percent(live, 0); got != want {
 			t.Errorf("percent(%d) = %d, want %d", live, got, want)
 		}
+	}
+	if got := percent(100*mib, 200*mib); got != 200 {
+		t.Errorf("with 200 MiB for rules over 100 MiB: %d, want 200", got)
 	}
 }
 
@@ -32,7 +35,7 @@ func TestHeadroomFollowsTheHeap(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(77))
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
-	running.Go(func() { Run(ctx) })
+	running.Go(func() { Run(ctx, func() int { return 100 }) })
 
 	for _, size := range []int{0, 200 * mib, 0} {
 		table := make([]byte, size)
@@ -60,7 +63,7 @@ func TestUserSettingIsKept(t *testing.T) {
 	t.Setenv("GOGC", "77")
 	defer debug.SetGCPercent(debug.SetGCPercent(77))
 	synctest.Test(t, func(t *testing.T) {
-		go Run(t.Context())
+		go Run(t.Context(), nil)
 		synctest.Wait()
 		if got := read("/gc/gogc:percent"); got != 77 {
 			t.Errorf("GOGC is %d, want 77", got)

@@ -30,7 +30,7 @@ func serveFloor(ctx context.Context, addr string) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return server.Serve(rls.Direct(listener)) })
 	group.Go(func() error {
-		gc.Run(ctx)
+		gc.Run(ctx, func() int { return 0 })
 		server.Stop()
 		return nil
 	})
