@@ -106,28 +106,44 @@ func (t *Table) walk(from Cursor, visit func(s *shard, position int) bool) Curso
 	return Cursor{Shard: from.Shard, Left: uint32(left)}
 }
 
-// SweepEvery is how often Sweep should run. A pass over the table then takes at
-// most ten seconds.
+// SweepEvery is how often a sweep should begin. A pass over the table then takes about
+// ten seconds.
 const SweepEvery = 100 * time.Millisecond
 
-// Sweep frees the expired keys in the next hundredth of the table. Only one
-// goroutine may call it.
-func (t *Table) Sweep(now meter.Time) {
-	// The pace holds for a whole pass, or it would slacken as keys expire.
-	t.sweepPace = max(t.sweepPace, t.keys.Load()/100+3)
-	for budget := t.sweepPace; budget > 0; budget-- {
-		if t.sweep.Left == 0 {
-			t.tidy(now, &t.shards[t.sweep.Shard])
+// sweepStep is about how many entries Sweep visits at a time: half a millisecond's
+// work if all have expired.
+const sweepStep = 1024
+
+// sweeper is how far sweeping has got.
+type sweeper struct {
+	at Cursor
+	// pace is the entries in one sweep, and left those that the latest has yet to visit.
+	pace, left int64
+}
+
+// Sweep frees the expired keys in the next hundredth of the table. While it reports
+// more, let calls run and call it again. Only one goroutine may call it.
+func (t *Table) Sweep(now meter.Time) (more bool) {
+	w := &t.sweeper
+	if w.left <= 0 {
+		// The pace holds for a whole pass, or it would slacken as keys expire.
+		w.pace = max(w.pace, t.keys.Load()/100+3)
+		w.left = w.pace
+	}
+	for stop := max(w.left-sweepStep, 0); w.left > stop; w.left-- {
+		if w.at.Left == 0 {
+			t.tidy(now, &t.shards[w.at.Shard])
 		}
-		t.sweep = t.walk(t.sweep, func(s *shard, position int) bool {
-			budget--
+		w.at = t.walk(w.at, func(s *shard, position int) bool {
+			w.left--
 			t.compact(now, s, position)
 			return true
 		})
-		if t.sweep.Done() {
-			t.sweep, t.sweepPace = Cursor{}, 0
+		if w.at.Done() {
+			w.at, w.pace = Cursor{}, 0
 		}
 	}
+	return w.left > 0
 }
 
 // compact gives back the memory that an entry no longer needs. Calls never move

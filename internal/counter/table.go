@@ -35,9 +35,8 @@ type Table struct {
 	keys, bytes                          atomic.Int64
 	evicted, overflowed, unmerged, freed atomic.Uint64
 
-	sweep     Cursor
-	sweepPace int64
-	shards    [shardCount]shard
+	sweeper sweeper
+	shards  [shardCount]shard
 }
 
 // New returns an empty table for a node that is alone until SetView.

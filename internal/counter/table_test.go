@@ -206,3 +206,17 @@ func TestKnownKeysAllocateNothing(t *testing.T) {
 		}), 0)
 	}
 }
+
+func TestSweepOfALargeTableComesInSteps(t *testing.T) {
+	const keys = 400_000
+	table, x := New(Options{Self: 1, MaxBytes: 1 << 30}), new(Txn)
+	for i := range keys {
+		charge(table, start, x, minute, keyOf(i))
+	}
+	for more := true; more; {
+		before := table.Stats().Keys
+		more = table.Sweep(start.Add(time.Hour))
+		equal(t, "a step is short", before-table.Stats().Keys <= sweepStep+walkSlice, true)
+	}
+	equal(t, "a hundredth has gone", table.Stats().Keys <= keys*0.99 && table.Stats().Keys > keys*0.98, true)
+}

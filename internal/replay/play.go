@@ -76,7 +76,9 @@ func (p *player) decide(r *request) {
 	}
 	if p.untilSweep--; p.untilSweep < 0 {
 		// A sweep visits a hundredth of the keys, so this is at most one visit for two requests.
-		p.limiter.Table().Sweep(p.now)
+		for more := true; more; {
+			more = p.limiter.Table().Sweep(p.now)
+		}
 		p.untilSweep = 256 + p.limiter.Table().Stats().Keys/50
 	}
 }

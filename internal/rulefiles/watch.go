@@ -9,6 +9,7 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
+	"extauthz/internal/gc"
 	"extauthz/internal/rules"
 )
 
@@ -153,7 +154,9 @@ func (w *watcher) step() {
 // load hands on an outcome, unless it is the rules already in force and no one asked.
 func (w *watcher) load(files []rules.File, unread rules.Problems, asked bool) {
 	w.changedAt = time.Time{}
-	set, problems := parse(files, unread)
+	var set *rules.Set
+	var problems rules.Problems
+	gc.Aside(func() { set, problems = parse(files, unread) })
 	before := w.version
 	w.version = ""
 	if set != nil {

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"extauthz/internal/counter"
+	"extauthz/internal/gc"
 	"extauthz/internal/meter"
 )
 
@@ -102,7 +103,7 @@ func (s *Store) Restore() (members int) {
 func (s *Store) Run(ctx context.Context) {
 	defer s.close()
 	for ticks := time.Tick(saveEvery); ctx.Err() == nil; {
-		s.report(s.save(ctx))
+		gc.Aside(func() { s.report(s.save(ctx)) })
 		select {
 		case <-ctx.Done():
 		case <-ticks:

@@ -9,6 +9,8 @@ import (
 	"extauthz/internal/limiter"
 )
 
+const sweepBreath = 100 * time.Microsecond
+
 // Bus is a Transport that also delivers.
 type Bus interface {
 	Transport
@@ -121,7 +123,10 @@ func (n *Node) sweep(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticks:
-			n.table.Sweep(n.At(time.Now()))
+			// Go looks at its sockets only when it has nothing to run.
+			for n.table.Sweep(n.At(time.Now())) && ctx.Err() == nil {
+				time.Sleep(sweepBreath)
+			}
 		}
 	}
 }

@@ -29,7 +29,7 @@ import (
 type options struct {
 	node, ratelimit, limitador, redis string
 	service                           []netip.AddrPort
-	pids                              []int
+	pids, keys                        []int
 	only, plot                        string
 	turns                             int
 	warmUp, length                    time.Duration
@@ -57,6 +57,7 @@ func main() {
 	flag.Func("pids", "the `IDs`, with commas, of all of that service's processes", list(&o.pids, strconv.Atoi))
 	flag.StringVar(&o.only, "only", "", "a `regexp` that picks whole names from "+strings.Join(ids(), ", "))
 	flag.StringVar(&o.plot, "plot", "", "an SVG `file` to draw the plain width in")
+	flag.Func("keys", "the `sizes`, with commas, of the tables to weigh (default 1000000,10000000)", list(&o.keys, strconv.Atoi))
 	flag.IntVar(&o.turns, "turns", 5, "turns for each server")
 	flag.DurationVar(&o.warmUp, "warm-up", 2*time.Second, "the least time under load before a server is measured")
 	flag.DurationVar(&o.length, "spell", 2*time.Second, "the length of a spell")

@@ -12,6 +12,9 @@ import (
 // slowestFill is the least rate, in calls a second, at which no key expires too soon.
 const slowestFill = 70_000
 
+// restFor is how long an empty node is watched, for the pauses that are not the table's.
+const restFor = 30 * time.Second
+
 // footprint is what a table of keys that were each seen once costs a node.
 type footprint struct {
 	keys int
@@ -21,14 +24,19 @@ type footprint struct {
 	atRest, inSnapshot, inExpiry time.Duration
 }
 
-// memory measures one node with a million keys, and one with ten million.
+// memory measures a node, on all cores, for each number of keys.
 func memory(ctx context.Context, o options) (string, error) {
 	table := "| Keys | Resident MB before | Resident MB after | Bytes for a key | Longest call at rest, ms | In a snapshot | While all expire |\n" +
 		"|--:|--:|--:|--:|--:|--:|--:|\n"
-	for _, keys := range []int{1_000_000, 10_000_000} {
+	node := nodes(1, false)
+	node.unpinned = true
+	if o.keys == nil {
+		o.keys = []int{1_000_000, 10_000_000}
+	}
+	for _, keys := range o.keys {
 		f, w := footprint{keys: keys}, widthNamed("new")
 		w.rules = clientRule(fmt.Sprintf("rate_limit: {unit: second, unit_multiplier: %d, requests_per_unit: %d}", 20+keys/slowestFill, farLimit))
-		if err := onStage(ctx, o, nodes(1, false), w, f.measure); err != nil {
+		if err := onStage(ctx, o, node, w, f.measure); err != nil {
 			return table, fmt.Errorf("%d keys: %w", keys, err)
 		}
 		table += fmt.Sprintf("| %s | %.0f | %.0f | %.0f | %.1f | %.1f | %.1f |\n", grouped(float64(keys)), f.empty/1e6, f.full/1e6, (f.full-f.empty)/float64(keys),
@@ -60,7 +68,8 @@ func (f *footprint) measure(ctx context.Context, s *stage) (err error) {
 		}
 		return 0, fmt.Errorf("%s never got there", metric)
 	}
-	if f.atRest, err = longest("extauthz_table_keys", func(float64) bool { return true }); err != nil {
+	rested := time.Now().Add(restFor)
+	if f.atRest, err = longest("extauthz_table_keys", func(float64) bool { return time.Now().After(rested) }); err != nil {
 		return err
 	}
 	for end := s.sent + f.keys; s.sent < end; {

@@ -25,7 +25,9 @@ type server struct {
 	// size is the number of nodes or replicas, and shares is set if they limit as one.
 	size   int
 	shares bool
-	start  func(context.Context, *stage) (target, error)
+	// unpinned nodes run on every core.
+	unpinned bool
+	start    func(context.Context, *stage) (target, error)
 }
 
 // target is a running server.
@@ -101,9 +103,11 @@ func nodes(size int, gossip bool) server {
 		if t.home, err = s.rig.TempDir(); err != nil {
 			return t, err
 		}
-		cluster, err := s.rig.Cluster(ctx, bus, size, rig.NodeConfig{
-			Binary: s.node, Rules: rules, Env: append(oneCore(), "EXTAUTHZ_STATE=", "XDG_STATE_HOME="+t.home), CPUs: []int{s.serverCore},
-		})
+		config := rig.NodeConfig{Binary: s.node, Rules: rules, Env: []string{"EXTAUTHZ_STATE=", "XDG_STATE_HOME=" + t.home}}
+		if !s.unpinned {
+			config.Env, config.CPUs = append(config.Env, oneCore()...), []int{s.serverCore}
+		}
+		cluster, err := s.rig.Cluster(ctx, bus, size, config)
 		if err != nil {
 			return t, err
 		}
