@@ -117,3 +117,36 @@ func BenchmarkBusyCluster(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkLongestStep finds the longest that a snapshot or expiry runs without letting calls in.
+func BenchmarkLongestStep(b *testing.B) {
+	for _, keys := range []int{1_000_000, 10_000_000} {
+		b.Run(fmt.Sprint(keys, " keys"), func(b *testing.B) {
+			longest := func(unit string, step func() (done bool)) {
+				var most time.Duration
+				for done := false; !done; {
+					began := time.Now()
+					done = step()
+					most = max(most, time.Since(began))
+				}
+				b.ReportMetric(most.Seconds()*1e3, unit)
+			}
+			for b.Loop() {
+				table, x := New(Options{Self: 1, MaxBytes: 1 << 30}), new(Txn)
+				for i := range keys {
+					charge(table, start, x, minute, keyOf(i))
+				}
+				var records []byte
+				var at Cursor
+				longest("snapshot-ms", func() bool {
+					records, at = table.Page(start, at, Everything, records[:0], 32<<10)
+					return at.Done()
+				})
+				longest("expiry-ms", func() bool {
+					table.Sweep(start.Add(time.Hour))
+					return table.Stats().Keys == 0
+				})
+			}
+		})
+	}
+}
