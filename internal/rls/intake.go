@@ -13,16 +13,16 @@ import (
 // until the calls that need it had run out of time. A backlog is therefore taken
 // in batches, and between them everything else gets a turn.
 const (
-	// A burst starts in batches of a few dozen calls. While it lasts they grow by
+	// A burst starts in batches of a dozen calls or so. While it lasts they grow by
 	// 1/batchGrowth, since large ones cost less for each call.
-	firstBatch   = 2 << 10
+	firstBatch   = 1 << 10
 	largestBatch = 16 << 10
 	batchGrowth  = 32
 	// burstGap is how long a connection must have had only short reads for a burst to be over.
 	burstGap = 20 * time.Millisecond
 
-	// longestPause bounds the wait for a round between two batches. The next batch
-	// makes up for it at pauseCredit, so slow peers cannot throttle the door.
+	// longestPause bounds the wait for a round between two batches. The next batches
+	// make up for it at pauseCredit, so slow peers cannot throttle the door.
 	longestPause = 5 * time.Millisecond
 	pauseCredit  = time.Microsecond / 2 // for a byte
 )
@@ -55,6 +55,8 @@ type batchedConn struct {
 	net.Conn
 	intake *intake
 	batch  int
+	// credit is how much more may be read before the next wait for a round.
+	credit int
 	// backlog is set when the last read filled its batch, and filled is when one last
 	// had a first batch's worth.
 	backlog bool
@@ -62,16 +64,15 @@ type batchedConn struct {
 }
 
 func (c *batchedConn) Read(b []byte) (int, error) {
-	size := c.batch
 	if c.backlog {
-		if waited := c.intake.pause(); waited > 0 {
-			c.batch = firstBatch
-			size = max(firstBatch, int(waited/pauseCredit))
-		}
+		c.pause()
 	}
-	size = min(size, len(b))
-	n, err := c.Conn.Read(b[:size])
-	c.backlog = n == size && n >= c.batch
+	n, err := c.Conn.Read(b[:min(c.batch, len(b))])
+	if c.backlog = n == c.batch; c.backlog {
+		c.credit -= n
+	} else {
+		c.credit = 0
+	}
 	if time.Since(c.filled) > burstGap {
 		c.batch = firstBatch
 	}
@@ -84,20 +85,22 @@ func (c *batchedConn) Read(b []byte) (int, error) {
 	return n, err
 }
 
-// pause gives everything else a turn, and returns how long it waited for a round.
-func (l *intake) pause() time.Duration {
+// pause gives everything else a turn, and waits for any round.
+func (c *batchedConn) pause() {
 	yieldCore()
-	l.turns.yield()
-	settled := l.settled()
+	if c.intake.turns.yield(); c.credit > 0 {
+		return
+	}
+	settled := c.intake.settled()
 	if settled == nil {
-		return 0
+		return
 	}
 	began := time.Now()
 	select {
 	case <-settled:
 	case <-time.After(longestPause):
 	}
-	return time.Since(began)
+	c.batch, c.credit = firstBatch, int(time.Since(began)/pauseCredit)
 }
 
 // Close implements net.Listener.

@@ -49,7 +49,7 @@ type Options struct {
 	AuthzDomain string
 	// TLS is nil for plaintext.
 	TLS *tls.Config
-	// Settled returns a channel that closes when the node's round with its peers
+	// Settled returns a channel that closes when the round that the node is part of
 	// ends, or nil if it has none. It is not set on a node that runs alone.
 	Settled func() <-chan struct{}
 	// Governor takes the samples of Envoy's access log. If it is nil they are dropped.

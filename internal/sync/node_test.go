@@ -16,8 +16,10 @@ import (
 
 // hub is a bus of channels, with a goroutine for each subscription.
 type hub struct {
-	ctx     context.Context
-	down    atomic.Bool
+	ctx  context.Context
+	down atomic.Bool
+	// mute loses the messages that are for one node, as answers are.
+	mute    atomic.Bool
 	inboxes map[string][]chan []byte
 }
 
@@ -25,7 +27,7 @@ func (h *hub) Reachable() bool { return !h.down.Load() }
 
 func (h *hub) Publish(subject string, data []byte, _ bool) {
 	for _, inbox := range h.inboxes[subject] {
-		if h.Reachable() {
+		if h.Reachable() && (!h.mute.Load() || len(h.inboxes[subject]) > 1) {
 			inbox <- data
 		}
 	}
@@ -118,6 +120,24 @@ func TestSettledLastsAsLongAsARound(t *testing.T) {
 		began := time.Now()
 		if <-nodes[0].Settled(); time.Since(began) != 10*time.Millisecond {
 			t.Errorf("an unanswered round ended after %v, want 10ms", time.Since(began))
+		}
+	})
+}
+
+func TestSettledCoversAPeersRound(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, nodes := runNodes(t, 2, limitOf(1, "minute"))
+		nodes[0].Decide(t.Context(), time.Now(), &request(1, "k=a").Call)
+		if synctest.Wait(); nodes[1].Settled() != nil {
+			t.Fatal("a round that has its outcome is still waited for")
+		}
+		h.mute.Store(true)
+		go nodes[0].Decide(t.Context(), time.Now(), &request(1, "k=b").Call)
+		synctest.Wait()
+		h.down.Store(true)
+		began := time.Now()
+		if <-nodes[1].Settled(); time.Since(began) != 10*time.Millisecond {
+			t.Errorf("a round without an outcome ended after %v, want 10ms", time.Since(began))
 		}
 	})
 }

@@ -143,6 +143,7 @@ func (p *Protocol) Receive(now time.Time, data []byte) {
 			p.receiveAnswer(from, &m)
 		case outcome:
 			from.finished = max(from.finished, m.clock)
+			p.peerRoundEnded()
 		default:
 			// A fetch, or a kind from a later version.
 		}

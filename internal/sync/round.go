@@ -20,14 +20,16 @@ type rounds struct {
 	round   *round
 	// clock is Lamport time: later than every ticket seen.
 	clock uint64
+	// answeredAt is when the node answered a peer's round that has yet to end, or zero.
+	answeredAt time.Time
+	// ended is made for whoever asks, and closed with the round that the node is part of.
+	ended chan struct{}
 }
 
 type round struct {
 	ask           message
 	covered       map[counter.Key]struct{}
 	opened, asked time.Time
-	// ended is made for whoever asks, and closed with the round.
-	ended chan struct{}
 }
 
 func keysOf(m *message) int { return len(m.keys) / keySize }
@@ -36,6 +38,11 @@ func keyOf(m *message, i int) counter.Key { return counter.Key(m.keys[i*keySize:
 
 // advance ends the round in flight if it can, and opens the next one.
 func (p *Protocol) advance(now time.Time) {
+	if dropped := p.answeredAt.Add(roundLimit); now.Before(dropped) {
+		p.wake(now, dropped)
+	} else if !p.answeredAt.IsZero() {
+		p.peerRoundEnded()
+	}
 	if r := p.round; r != nil {
 		switch {
 		case !slices.ContainsFunc(p.peers, r.missing):
@@ -113,15 +120,27 @@ func (p *Protocol) conclude(now time.Time) {
 }
 
 func (p *Protocol) endRound(now time.Time) {
-	if p.round.ended != nil {
-		close(p.round.ended)
-	}
 	p.round = nil
+	p.signalEnd()
 	for _, peer := range p.peers {
 		if deferred := peer.deferred; deferred != nil {
 			peer.deferred = nil
 			p.answer(now, peer, deferred)
 		}
+	}
+}
+
+func (p *Protocol) signalEnd() {
+	if p.ended != nil {
+		close(p.ended)
+		p.ended = nil
+	}
+}
+
+// peerRoundEnded is for an outcome, and for a round that will have none.
+func (p *Protocol) peerRoundEnded() {
+	if p.answeredAt = (time.Time{}); p.round == nil {
+		p.signalEnd()
 	}
 }
 
@@ -160,6 +179,7 @@ func (p *Protocol) answer(now time.Time, to *peer, m *message) {
 	if m.clock <= to.finished {
 		return
 	}
+	p.answeredAt = now
 	keep := counter.Touched
 	if m.everything {
 		keep = counter.Everything

@@ -144,19 +144,19 @@ func (p *Protocol) expire(now time.Time) {
 	})
 }
 
-// Settled returns a channel that closes when the round in flight ends, or nil if
-// there is none. A door that has a backlog waits for it, since more calls would
-// only take processor time from the round.
+// Settled returns a channel that closes when the node's round ends, or else a peer's that
+// it has answered. It is nil if there is neither. A door that has a backlog waits for it,
+// since more calls would only take processor time from the round.
 func (p *Protocol) Settled() <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.round == nil {
+	if p.round == nil && p.answeredAt.IsZero() {
 		return nil
 	}
-	if p.round.ended == nil {
-		p.round.ended = make(chan struct{})
+	if p.ended == nil {
+		p.ended = make(chan struct{})
 	}
-	return p.round.ended
+	return p.ended
 }
 
 // Reset gives back, on every node, what has been spent on some keys. It misses what
