@@ -42,8 +42,10 @@ func (c directConn) Read(b []byte) (int, error) {
 }
 
 func (c directConn) Write(b []byte) (sent int, err error) {
-	for n := 0; sent < len(b) && err == nil; sent += n {
+	for sent < len(b) && err == nil {
+		var n int
 		n, err = transfer(c.raw.Write, "write", unix.SYS_WRITE, b[sent:])
+		sent += n
 	}
 	return sent, err
 }
