@@ -72,5 +72,6 @@ func (panel Bars) plot() (*plot.Plot, error) {
 	labels.Offset = vg.Point{X: 3}
 	p.Add(labels)
 	p.NominalY(names...)
+	p.Y.Padding = 20 // for readers whose font is wider
 	return p, nil
 }
