@@ -30,7 +30,7 @@ type entryFlags uint8
 
 const (
 	large entryFlags = 1 << iota
-	// queued entries are on their shard's list of keys to announce.
+	// queued entries are on their shard's list to announce.
 	queued
 	// refusing entries refused the latest call that they saw.
 	refusing

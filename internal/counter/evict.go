@@ -13,7 +13,7 @@ const (
 	// sample holds nothing that may be dropped.
 	evictSample = 16
 	evictSearch = 64
-	// overflowSlots is how many overflow counters a shard has for each period.
+	// overflowSlots is how many overflow counters each period has, for each first byte of a key.
 	overflowSlots = 16
 	// walkSlice is how many entries a walk visits under one lock.
 	walkSlice = 256

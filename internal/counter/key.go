@@ -16,6 +16,8 @@ type Key [16]byte
 // Compare orders keys. Shards are locked in this order.
 func (k Key) Compare(other Key) int { return bytes.Compare(k[:], other[:]) }
 
+func (k *Key) shard() uint8 { return k[0] / (256 / shardCount) }
+
 // Name is the text that keys are made from. Each part is prefixed with its
 // length, so different parts never make the same name.
 type Name []byte

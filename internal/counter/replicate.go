@@ -16,42 +16,45 @@ func Everything(*meter.Cell) bool { return true }
 // Touched is the Filter that picks the cells that this node changed.
 func Touched(cell *meter.Cell) bool { return cell.Flags&meter.Touched != 0 }
 
-func (t *Table) enqueue(s *shard, e *entry) {
-	if e.flags&queued != 0 {
-		return
-	}
-	e.flags |= queued
-	if s.dirty = append(s.dirty, e.key); len(s.dirty) == 1 {
-		t.dirty[e.key[0]/64].Or(1 << (e.key[0] % 64))
+func (t *Table) enqueue(s *shard, position int) {
+	if e := s.at(position); e.flags&queued == 0 {
+		e.flags |= queued
+		if len(s.dirty) == 0 {
+			t.dirty.Or(1 << e.key.shard())
+		}
+		s.noteQueued(position)
 	}
 }
+
+func (s *shard) noteQueued(position int) { s.dirty = append(s.dirty, uint32(position)) }
 
 // Drain appends a record of each change not yet announced. Whenever that takes
 // records past size, it hands them to flush and carries on with what flush
 // returns. flush runs under a lock, and must not use the table.
 func (t *Table) Drain(now meter.Time, records []byte, size int, flush func([]byte) []byte) []byte {
-	for word := range t.dirty {
-		for set := t.dirty[word].Swap(0); set != 0; set &= set - 1 {
-			s := &t.shards[word*64+bits.TrailingZeros64(set)]
-			s.mu.Lock()
-			for keys := range slices.Chunk(s.dirty, warmBatch) {
-				records = t.drainLocked(now, s, keys, records, size, flush)
-			}
-			s.dirty = s.dirty[:0]
-			s.unlock()
+	for set := t.dirty.Swap(0); set != 0; set &= set - 1 {
+		s := &t.shards[bits.TrailingZeros64(set)]
+		s.mu.Lock()
+		for positions := range slices.Chunk(s.dirty, warmBatch) {
+			records = t.drainLocked(now, s, positions, records, size, flush)
 		}
+		s.dirty = s.dirty[:0]
+		s.unlock()
 	}
 	return records
 }
 
-func (t *Table) drainLocked(now meter.Time, s *shard, keys []Key, records []byte, size int, flush func([]byte) []byte) []byte {
-	var batch [warmBatch]*Key
-	for i := range keys {
-		batch[i] = &keys[i]
+func (t *Table) drainLocked(now meter.Time, s *shard, positions []uint32, records []byte, size int, flush func([]byte) []byte) []byte {
+	var room [warmBatch]place
+	places := room[:0]
+	for _, position := range positions {
+		if int(position) < s.len {
+			places = append(places, place{s, int(position)})
+		}
 	}
-	t.warmLocked(batch[:len(keys)])
-	for i := range keys {
-		if e := s.find(&keys[i]); e != nil && e.flags&queued != 0 {
+	warmPlaces(places)
+	for _, p := range places {
+		if e := s.at(p.position); e.flags&queued != 0 {
 			e.flags &^= queued
 			count := t.current(now, s, e)
 			records = appendFlagged(records, &e.key, count, meter.Dirty)
@@ -98,9 +101,9 @@ func (t *Table) merge(now meter.Time, message []byte, outcome *Ticket) error {
 		s.mu.Lock()
 		defer s.unlock()
 		if r.limit.Algorithm.Valid() {
-			if e, count := t.mergeLocked(now, s, r, outcome != nil); e != nil {
-				t.store(s, e, count)
-				t.markUnsaved(s, e, count)
+			if position, count := t.mergeLocked(now, s, r, outcome != nil); position != nowhere {
+				t.store(s, s.at(position), count)
+				t.markUnsaved(s, position, count)
 			}
 		}
 		if outcome != nil {
@@ -109,13 +112,13 @@ func (t *Table) merge(now meter.Time, message []byte, outcome *Ticket) error {
 	})
 }
 
-// mergeLocked returns the merged count for its caller to store, or no entry if it is not kept.
-func (t *Table) mergeLocked(now meter.Time, s *shard, r *record, confirm bool) (*entry, *meter.Count) {
-	e, view, count := s.find(&r.key), t.View(), &s.incoming
-	if e == nil {
+// mergeLocked returns the merged count for its caller to store, or nowhere if it is not kept.
+func (t *Table) mergeLocked(now meter.Time, s *shard, r *record, confirm bool) (int, *meter.Count) {
+	position, view, count := s.position(&r.key), t.View(), &s.incoming
+	if position == nowhere {
 		count.Reset(r.limit)
 	} else {
-		count = t.current(now, s, e)
+		count = t.current(now, s, s.at(position))
 	}
 	if count.Merge(now, view, r.limit, r.mark, r.cells) && r.limit.Algorithm == meter.Concurrent {
 		t.freed.Add(1)
@@ -123,16 +126,16 @@ func (t *Table) mergeLocked(now meter.Time, s *shard, r *record, confirm bool) (
 	if confirm {
 		count.Confirm(view, r.cells)
 	}
-	if e == nil {
+	if position == nowhere {
 		// What has expired on its way must not displace a live key.
 		if count.Advance(now, view); count.Empty() {
-			return nil, nil
+			return nowhere, nil
 		}
 		if t.full() && !t.evict(now, s) && r.key != overflowKey(r.key, r.limit) {
 			t.unmerged.Add(1)
-			return nil, nil
+			return nowhere, nil
 		}
-		e = t.insert(s, &r.key)
+		position = t.insert(s, &r.key)
 	}
-	return e, count
+	return position, count
 }

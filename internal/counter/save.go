@@ -9,16 +9,17 @@ import (
 
 // markUnsaved notes a change that the disk lacks. The notes take a bit for each
 // entry, so they stay bounded however long the disk is away.
-func (t *Table) markUnsaved(s *shard, e *entry, count *meter.Count) {
+func (t *Table) markUnsaved(s *shard, position int, count *meter.Count) {
 	if !t.options.Save {
 		return
 	}
+	e := s.at(position)
 	if count.Limit.Algorithm.Drains() && slices.ContainsFunc(count.Cells, func(c meter.Cell) bool { return c.Refunded > 0 }) {
 		e.flags |= refunded
 	}
 	if e.flags&unsaved == 0 {
 		e.flags |= unsaved
-		s.noteUnsaved(s.position(&e.key))
+		s.noteUnsaved(position)
 	}
 }
 
@@ -133,12 +134,12 @@ func (t *Table) Restore(now meter.Time, message []byte, pass Pass) (left bool, e
 }
 
 func (t *Table) restoreLocked(now meter.Time, s *shard, r *record) {
-	e, count := t.mergeLocked(now, s, r, false)
-	if e == nil {
+	position, count := t.mergeLocked(now, s, r, false)
+	if position == nowhere {
 		return
 	}
 	count.Unflag(meter.Unsaved)
-	t.store(s, e, count)
+	t.store(s, s.at(position), count)
 	for t.bytes.Load() > t.options.MaxBytes && s.find(&r.key) != nil {
 		if !t.evict(now, s) {
 			t.remove(s, s.position(&r.key))

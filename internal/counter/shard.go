@@ -3,14 +3,20 @@ package counter
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 	"sync"
 
 	"extauthz/internal/meter"
 )
 
 const (
-	shardCount = 256
-	chunkSize  = 64
+	// Fewer shards stay in the processor's caches better, and each takes longer to reindex.
+	shardCount = 64
+	chunkSize  = 256
+	// The collector visits every object. So past its first loneChunks, a shard takes its
+	// chunks in runs.
+	loneChunks = 128
+	runChunks  = 8
 	// An index slot holds a position plus one under eight bits of the hash, so
 	// most probes that miss touch no entry.
 	positionBits = 24
@@ -23,7 +29,7 @@ const (
 type shard struct {
 	mu     sync.Mutex
 	index  []uint32
-	chunks []*[chunkSize]entry
+	chunks [][]entry
 	len    int
 
 	seed  [2]uint64
@@ -32,8 +38,8 @@ type shard struct {
 	holed bool
 
 	holds map[Key]hold
-	// dirty lists the keys to announce.
-	dirty []Key
+	// dirty lists the positions that may hold an entry to announce.
+	dirty []uint32
 	// unsaved has a bit for each position that may hold an unsaved entry.
 	unsaved []uint64
 	// hand is where the next search for a key to drop begins.
@@ -82,34 +88,45 @@ func (s *shard) probe(key *Key) (slot uint64, hash uint64) {
 
 // find returns the entry of key, or nil. It stays valid until the next remove.
 func (s *shard) find(key *Key) *entry {
-	if s.len == 0 {
-		return nil
-	}
-	if slot, _ := s.probe(key); s.index[slot] != 0 {
-		return s.inSlot(slot)
+	if position := s.position(key); position != nowhere {
+		return s.at(position)
 	}
 	return nil
 }
 
-// position returns where a key that is there lies.
+// nowhere is the position of a key that a shard lacks.
+const nowhere = -1
+
+// position returns where a key lies, until the next remove.
 func (s *shard) position(key *Key) int {
+	if s.len == 0 {
+		return nowhere
+	}
 	slot, _ := s.probe(key)
 	return s.positionIn(slot)
 }
 
-// insert adds a key that is not there.
-func (s *shard) insert(key *Key) *entry {
+// insert adds a key that is not there, and returns its position.
+func (s *shard) insert(key *Key) int {
 	if 4*(s.len+1) > 3*len(s.index) {
 		s.reindex(max(minIndex, 2*len(s.index)))
 	}
 	if s.len == len(s.chunks)*chunkSize {
-		s.chunks = append(s.chunks, new([chunkSize]entry))
+		run := make([]entry, runOf(len(s.chunks))*chunkSize)
+		s.chunks = slices.AppendSeq(s.chunks, slices.Chunk(run, chunkSize))
 	}
-	e := s.at(s.len)
-	*e = entry{key: *key}
+	*s.at(s.len) = entry{key: *key}
 	s.link(s.len)
 	s.len++
-	return e
+	return s.len - 1
+}
+
+// runOf returns the length of the run that a chunk is in.
+func runOf(chunk int) int {
+	if chunk < loneChunks {
+		return 1
+	}
+	return runChunks
 }
 
 // link points the index at a position.
@@ -140,10 +157,12 @@ func (s *shard) remove(position int) int64 {
 		if e.flags&unsaved != 0 {
 			s.noteUnsaved(position)
 		}
+		if e.flags&queued != 0 {
+			s.noteQueued(position)
+		}
 	}
-	if last := len(s.chunks) - 1; s.len+chunkSize/2 <= last*chunkSize {
-		s.chunks[last] = nil
-		s.chunks = s.chunks[:last]
+	if last := len(s.chunks) - runOf(len(s.chunks)-1); s.len+chunkSize/2 <= last*chunkSize {
+		s.chunks = slices.Delete(s.chunks, last, len(s.chunks))
 	}
 	if len(s.index) > minIndex && 8*s.len < len(s.index) {
 		s.reindex(len(s.index) / 2)

@@ -20,8 +20,8 @@ type header struct {
 const (
 	cellBytes   = int64(unsafe.Sizeof(meter.Cell{}))
 	headerCells = int((int64(unsafe.Sizeof(header{})) + cellBytes - 1) / cellBytes)
-	pageCells   = 512
-	pageBlocks  = 32
+	pageCells   = 2048
+	pageBlocks  = 128
 )
 
 // block is a header's worth of cells, and then the real ones.

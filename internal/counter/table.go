@@ -30,7 +30,7 @@ type Table struct {
 	options Options
 	view    atomic.Pointer[meter.View]
 	// dirty has a bit for each shard with keys to announce.
-	dirty [shardCount / 64]atomic.Uint64
+	dirty atomic.Uint64
 
 	keys, bytes                          atomic.Int64
 	evicted, overflowed, unmerged, freed atomic.Uint64
@@ -77,9 +77,9 @@ func (t *Table) Stats() Stats {
 	}
 }
 
-func (t *Table) shard(key *Key) *shard { return &t.shards[key[0]] }
+func (t *Table) shard(key *Key) *shard { return &t.shards[key.shard()] }
 
-func (t *Table) insert(s *shard, key *Key) *entry {
+func (t *Table) insert(s *shard, key *Key) (position int) {
 	t.keys.Add(1)
 	t.bytes.Add(entryBytes)
 	return s.insert(key)

@@ -25,7 +25,7 @@ func TestShardAgreesWithAMap(t *testing.T) {
 			delete(model, s.at(position).key)
 			s.remove(position)
 		} else if key := keyOf(random.IntN(4000)); s.find(&key) == nil {
-			s.insert(&key).amount, model[key] = step+1, step+1
+			s.at(s.insert(&key)).amount, model[key] = step+1, step+1
 		}
 		key, got := keyOf(random.IntN(4000)), uint32(0)
 		if e := s.find(&key); e != nil {
@@ -177,7 +177,7 @@ func TestFloodFreesNobodyWhoMatters(t *testing.T) {
 		}
 		stats, allowed := table.Stats(), bound
 		if flood == monthly {
-			allowed += shardCount * overflowSlots * (entryBytes + largeBytes + cellBytes)
+			allowed += 256 * overflowSlots * (entryBytes + largeBytes + cellBytes)
 			equal(t, "a late key is limited by an overflow counter", used(table, start, keyOf(39999), flood) >= 10 && stats.Overflowed > 0, true)
 		} else {
 			equal(t, "keys were dropped", stats.Evicted > 30000, true)

@@ -20,10 +20,10 @@ type Ref struct {
 	// from being dropped.
 	Refusing bool
 
-	wanted  Key
-	limit   meter.Limit
-	entry   *entry
-	scratch scratch
+	wanted   Key
+	limit    meter.Limit
+	position int
+	scratch  scratch
 }
 
 // Txn reads and changes several counts as one. Its zero value is ready, and it
@@ -50,7 +50,9 @@ func (x *Txn) Add(key Key, limit meter.Limit) int {
 }
 
 // firstInShard reports whether Refs[i] is the one that locks its shard.
-func (x *Txn) firstInShard(i int) bool { return i == 0 || x.Refs[i].wanted[0] != x.Refs[i-1].wanted[0] }
+func (x *Txn) firstInShard(i int) bool {
+	return i == 0 || x.Refs[i].wanted.shard() != x.Refs[i-1].wanted.shard()
+}
 
 // Open locks the counts of x and brings them up to now.
 func (t *Table) Open(now meter.Time, x *Txn) {
@@ -93,12 +95,12 @@ func (t *Table) open(now meter.Time, x *Txn, ref *Ref) {
 			}
 		}
 	}
-	if ref.entry = s.find(&ref.Key); ref.entry == nil {
+	if ref.position = s.position(&ref.Key); ref.position == nowhere {
 		ref.Count = &ref.scratch.small
 		ref.Count.Reset(ref.limit)
 		return
 	}
-	ref.Count = s.load(ref.entry, &ref.scratch)
+	ref.Count = s.load(s.at(ref.position), &ref.scratch)
 	ref.Count.Advance(now, x.View)
 	ref.Count.Apply(now, x.View, ref.limit)
 }
@@ -109,12 +111,13 @@ func (t *Table) Close(x *Txn) {
 		ref := &x.Refs[i]
 		s := t.shard(&ref.Key)
 		if ref.Key != ref.wanted {
-			ref.entry = s.find(&ref.Key)
+			ref.position = s.position(&ref.Key)
 		}
-		if ref.entry == nil && !ref.Count.Empty() {
-			ref.entry = t.insert(s, &ref.Key)
+		if ref.position == nowhere && !ref.Count.Empty() {
+			ref.position = t.insert(s, &ref.Key)
 		}
-		if e := ref.entry; e != nil {
+		if ref.position != nowhere {
+			e := s.at(ref.position)
 			t.store(s, e, ref.Count)
 			if ref.Refusing {
 				e.flags |= refusing
@@ -122,13 +125,13 @@ func (t *Table) Close(x *Txn) {
 				e.flags &^= refusing
 			}
 			if ref.Changed {
-				t.markUnsaved(s, e, ref.Count)
+				t.markUnsaved(s, ref.position, ref.Count)
 			}
 			if ref.Changed && t.options.Announce {
-				t.enqueue(s, e)
+				t.enqueue(s, ref.position)
 			}
 		}
-		ref.entry, ref.Count = nil, nil
+		ref.Count = nil
 		if x.firstInShard(i) {
 			s.unlock()
 		}

@@ -19,14 +19,14 @@ func (t *Table) warm(keys []*Key) {
 	var locked [warmBatch]*Key
 	n := 0
 	for _, key := range keys {
-		if n > 0 && locked[n-1][0] == key[0] || t.shard(key).mu.TryLock() {
+		if n > 0 && locked[n-1].shard() == key.shard() || t.shard(key).mu.TryLock() {
 			locked[n] = key
 			n++
 		}
 	}
 	t.warmLocked(locked[:n])
 	for i, key := range locked[:n] {
-		if i == 0 || locked[i-1][0] != key[0] {
+		if i == 0 || locked[i-1].shard() != key.shard() {
 			t.shard(key).mu.Unlock()
 		}
 	}
@@ -42,9 +42,7 @@ func (t *Table) warmLocked(keys []*Key) (read uint64) {
 		if s := t.shard(key); s.len > 0 {
 			hashes[i] = s.hash(key)
 			read += uint64(s.index[hashes[i]&uint64(len(s.index)-1)])
-			if n := len(s.dirty); s.chunks[0] != nil && n > 0 {
-				read += uint64(s.dirty[n-1][0])
-			}
+			read += uint64(len(s.chunks[0]))
 		}
 	}
 	var room [warmBatch]place
