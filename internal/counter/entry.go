@@ -65,13 +65,13 @@ func (s *shard) load(e *entry, into *scratch) *meter.Count {
 	if e.algorithm.Drains() {
 		count.Limit.Burst = uint64(e.extra[0])
 	} else {
-		count.Recent = [2]uint64{uint64(e.extra[0]), uint64(e.extra[1])}
+		count.Recent[0], count.Recent[1] = uint64(e.extra[0]), uint64(e.extra[1])
 	}
 	if e.spent > 0 {
-		count.Only(meter.Cell{
-			Born: e.born, Last: e.last, Node: e.node,
-			Spent: uint64(e.spent), Confirmed: uint64(e.confirmed), Flags: e.cellFlags,
-		})
+		cell := count.Only()
+		cell.Born, cell.Last, cell.Node, cell.Flags = e.born, e.last, e.node, e.cellFlags
+		cell.Spent, cell.Confirmed = uint64(e.spent), uint64(e.confirmed)
+		count.Recount()
 	}
 	return count
 }
@@ -95,7 +95,8 @@ func (s *shard) store(e *entry, count *meter.Count) (grown int64) {
 		copy(b.cells(), count.Cells)
 		grown = b.bytes() - before
 	}
-	b.header().Head, e.extra = count.Head, [2]uint32{uint32(from), uint32(from + n)}
+	b.header().Head = count.Head
+	e.extra[0], e.extra[1] = uint32(from), uint32(from+n)
 	return grown
 }
 
@@ -112,15 +113,15 @@ func fitsInside(c *meter.Count) bool {
 }
 
 func (e *entry) pack(c *meter.Count) {
-	var cell meter.Cell
+	cell := &meter.Cell{}
 	if len(c.Cells) > 0 {
-		cell = c.Cells[0]
+		cell = &c.Cells[0]
 	}
 	e.born, e.last, e.node, e.cellFlags = cell.Born, cell.Last, cell.Node, cell.Flags
 	e.spent, e.confirmed = uint32(cell.Spent), uint32(cell.Confirmed)
-	e.extra = [2]uint32{uint32(c.Recent[0]), uint32(c.Recent[1])}
+	e.extra[0], e.extra[1] = uint32(c.Recent[0]), uint32(c.Recent[1])
 	if c.Limit.Algorithm.Drains() {
-		e.extra = [2]uint32{uint32(c.Limit.Burst)}
+		e.extra[0], e.extra[1] = uint32(c.Limit.Burst), 0
 	}
 	e.amount, e.algorithm = uint32(c.Limit.Amount), c.Limit.Algorithm
 	e.periods, e.unit = c.Limit.Period.Count, c.Limit.Period.Unit

@@ -181,9 +181,9 @@ func (r *record) decodeCells(b []byte) error {
 		if n := len(r.cells); n > 0 && cmp.Or(cmp.Compare(born, uint64(r.cells[n-1].Born)), cmp.Compare(v[0], uint64(r.cells[n-1].Node))) <= 0 {
 			return errors.New("cells out of order")
 		}
-		r.cells = append(r.cells, meter.Cell{
-			Node: meter.NodeID(v[0]), Born: meter.Time(born), Last: meter.Time(last), Spent: v[3], Refunded: v[4],
-		})
+		r.cells = append(r.cells, meter.Cell{})
+		cell := &r.cells[len(r.cells)-1]
+		cell.Node, cell.Born, cell.Last, cell.Spent, cell.Refunded = meter.NodeID(v[0]), meter.Time(born), meter.Time(last), v[3], v[4]
 	}
 	return nil
 }

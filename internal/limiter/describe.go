@@ -20,16 +20,18 @@ func (call *Call) describe(now meter.Time, refused bool) {
 	v.Refused, v.Forbidden = refused, refused && call.refusedBy(func(c *check) bool { return c.rule.Forbids && !c.paces() })
 	// The call needs room in every ordinary descriptor, and in one quota.
 	var wait time.Duration
-	quotas, quotaWait := false, forever
+	quotas, quotaWait, tightest := false, forever, &v.Tightest
 	for rest := call.checks; len(rest) > 0; {
 		at := rest[0].part
 		status, part := &v.Details[at], &call.parts[at]
 		var partWait time.Duration
 		for ; len(rest) > 0 && rest[0].part == at; rest = rest[1:] {
-			s, checkWait := call.status(now, &rest[0], refused)
-			partWait = max(partWait, checkWait)
-			if s.Rule = status.Rule; s.tighter(status) {
-				*status = s
+			s := status
+			if status.Kind == Limited {
+				s = &Status{Rule: status.Rule}
+			}
+			if partWait = max(partWait, call.status(now, &rest[0], refused, s)); s.tighter(status) {
+				*status = *s
 			}
 		}
 		if !part.over && status.Rule != nil && status.Rule.Metadata != nil {
@@ -45,10 +47,11 @@ func (call *Call) describe(now meter.Time, refused bool) {
 			wait = max(wait, partWait)
 		}
 		// An exhausted quota that another one stood in for holds nobody back.
-		if (refused || !part.over) && status.tighter(&v.Tightest) {
-			v.Tightest = *status
+		if (refused || !part.over) && status.tighter(tightest) {
+			tightest = status
 		}
 	}
+	v.Tightest = *tightest
 	if quotas {
 		wait = max(wait, quotaWait)
 	}
@@ -57,20 +60,19 @@ func (call *Call) describe(now meter.Time, refused bool) {
 	}
 }
 
-// status describes one limit, and says how long a refused call must wait for it.
-func (call *Call) status(now meter.Time, c *check, refused bool) (Status, time.Duration) {
+// status describes one limit in s, which has only its Rule, and says how long a refused call must wait for it.
+func (call *Call) status(now meter.Time, c *check, refused bool, s *Status) time.Duration {
 	ref, view, capacity := &call.txn.Refs[c.claim], call.txn.View, c.limit.Capacity()
-	s := Status{Kind: Limited, Over: c.over, Name: c.rule.Name, Amount: c.amount, Period: c.rule.Period, Remaining: c.room.Total, Concurrent: c.leases()}
+	s.Kind, s.Over, s.Concurrent, s.Remaining = Limited, c.over, c.leases(), c.room.Total
+	s.Name, s.Amount, s.Period = c.rule.Name, c.amount, c.rule.Period
 	if !c.refund {
 		s.Hits = c.hits
 	}
 	if c.paces() {
-		wait := call.describePacer(now, c, &s)
-		return s, wait
+		return call.describePacer(now, c, s)
 	}
 	if s.Paced = c.amount < c.limit.Amount; c.queues() {
-		wait := call.describeQueue(now, c, &s)
-		return s, wait
+		return call.describeQueue(now, c, s)
 	}
 	if ref.Changed {
 		s.Remaining = ref.Count.Room(now, view, capacity).Total
@@ -80,7 +82,7 @@ func (call *Call) status(now meter.Time, c *check, refused bool) (Status, time.D
 		if s.Reset = soon; c.over {
 			s.Remaining, wait = 0, soon
 		}
-		return s, wait
+		return wait
 	}
 	if !c.refund {
 		if need := call.claims[c.claim].need(); refused || c.over {
@@ -106,7 +108,7 @@ func (call *Call) status(now meter.Time, c *check, refused bool) (Status, time.D
 	if s.Paced {
 		s.Remaining = min(s.Remaining, c.amount)
 	}
-	return s, wait
+	return wait
 }
 
 // tighter reports whether s holds a client back more than other does.

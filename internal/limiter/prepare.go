@@ -106,29 +106,39 @@ func (l *Limiter) plan(now meter.Time, call *Call, i int, replaced names) {
 	digest, grouped := call.digest(d.Entries, rule, true)
 	for j := range limits {
 		limit := &limits[j]
-		c := check{key: digest, limit: limit.Limit, rule: limit, part: int32(i), hits: cost, refund: d.Refund, owed: d.HasHits && !limit.ChargeBefore}
-		if replaced[limit.Name] || call.reshaped && call.origins[i].derived && !call.price(&c) {
+		if replaced[limit.Name] {
 			continue
 		}
-		if grouped && limit.PerMember {
+		// It is filled in where it lies. To copy a struct that was just written stalls the processor.
+		n := len(call.checks)
+		call.checks = append(call.checks, check{})
+		c := &call.checks[n]
+		c.limit, c.rule, c.part, c.hits, c.refund, c.owed = limit.Limit, limit, int32(i), cost, d.Refund, d.HasHits && !limit.ChargeBefore
+		c.limit.Amount = limit.AmountFor(now, call.Verdict.Domain, d.Entries)
+		if c.key = digest; grouped && limit.PerMember {
 			c.key, _ = call.digest(d.Entries, rule, false)
 		}
-		c.limit.Amount = limit.AmountFor(now, call.Verdict.Domain, d.Entries)
-		call.add(c)
+		if call.reshaped && call.origins[i].derived && !call.price(c) || !call.complete(c) {
+			call.checks = call.checks[:n]
+		} else if c.valve != nil {
+			call.planPacer()
+		}
 	}
 }
 
-// add completes a check whose key is as yet its descriptor's digest.
-func (call *Call) add(c check) {
-	if cost := c.rule.Cost; cost.Part != 0 {
+// complete finishes a check whose key is as yet its descriptor's digest. It reports
+// false if the call has nothing to ask of the limit.
+func (call *Call) complete(c *check) bool {
+	if cost := &c.rule.Cost; cost.Part != 0 {
 		// Calls and tokens are not to be added up.
 		call.name = call.name[:0].Key(c.key).Kind(uint8(cost.Part)).Text(cost.Name)
 		c.key = call.name.Digest()
 	}
-	c.key, c.amount, c.cost = c.key.For(c.limit.Identity()), c.limit.Amount, c.hits
+	c.key = c.key.For(c.limit.Identity())
+	c.amount, c.cost = c.limit.Amount, c.hits
 	switch {
 	case c.leases() && (c.refund || c.owed && c.hits > 0):
-		return
+		return false
 	case c.leases():
 		c.cost = min(c.hits, 1)
 	case c.queues():
@@ -137,9 +147,7 @@ func (call *Call) add(c check) {
 	if c.rule.Adaptive != nil && call.policy.valves != nil {
 		c.valve, call.adaptive = call.policy.valves[c.rule.Adaptive.Load.Index], true
 	}
-	if call.checks = append(call.checks, c); c.valve != nil {
-		call.planPacer()
-	}
+	return true
 }
 
 func (c *check) leases() bool { return c.limit.Algorithm == meter.Concurrent }

@@ -31,13 +31,13 @@ func (c *Count) find(born Time, node NodeID) (int, bool) {
 	return slices.BinarySearchFunc(c.Cells, born, func(cell Cell, born Time) int { return cell.compare(born, node) })
 }
 
-// Only gives an empty count its one cell.
-func (c *Count) Only(cell Cell) {
+// Only gives an empty count its one cell. Fill it in, and call Recount.
+func (c *Count) Only() *Cell {
 	if cap(c.Cells) == 0 {
 		c.makeRoom()
 	}
-	c.Cells = append(c.Cells, cell)
-	c.Recount()
+	c.Cells = append(c.Cells, Cell{})
+	return &c.Cells[0]
 }
 
 // cell returns the named cell, adding an empty one if there is none.
@@ -47,8 +47,10 @@ func (c *Count) cell(born Time, node NodeID, last Time) *Cell {
 		if len(c.Cells) == cap(c.Cells) {
 			c.makeRoom()
 		}
-		c.Cells = slices.Insert(c.Cells, at, Cell{Born: born, Node: node, Last: last})
-		c.next = min(c.next, c.expiry(&c.Cells[at]))
+		c.Cells = slices.Insert(c.Cells, at, Cell{})
+		cell := &c.Cells[at]
+		cell.Born, cell.Node, cell.Last = born, node, last
+		c.next = min(c.next, c.expiry(cell))
 	}
 	return &c.Cells[at]
 }

@@ -40,13 +40,15 @@ type Head struct {
 
 // Reset empties c and keeps its memory.
 func (c *Count) Reset(limit Limit) {
-	c.Head, c.Cells = Head{Limit: limit, next: never, dirty: never, unsaved: never}, c.whole[:0]
+	c.Head = Head{}
+	c.Limit, c.next, c.dirty, c.unsaved, c.Cells = limit, never, never, never, c.whole[:0]
 }
 
 // Resume makes c the count that has a head, and whose cells are memory[from:to]. It works
 // on them in place, until it outgrows the memory.
 func (c *Count) Resume(head *Head, memory []Cell, from, to int) {
-	c.Head, c.Cells, c.whole = *head, memory[from:to], memory
+	c.Head = *head
+	c.Cells, c.whole = memory[from:to], memory
 }
 
 // Empty reports whether nothing would be lost by forgetting c.
