@@ -19,7 +19,7 @@ import (
 
 const (
 	resolveInterval = 2 * time.Second
-	watchInterval   = 20 * time.Millisecond
+	watchInterval   = 50 * time.Millisecond
 
 	// A peer that was learnt from another is redialled every second or two, this
 	// many times. Those in --join are redialled for ever.

@@ -2,6 +2,8 @@ package rls
 
 import (
 	"context"
+	"errors"
+	"io"
 	"time"
 
 	pb "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
@@ -10,10 +12,10 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// unary is a generated service with another handler. A stream that streams in
-// neither direction is a unary call, whose handler owns its messages.
+// unary is a generated service whose handler owns its messages. It passes for one whose
+// client streams, or grpc-go would read on after the request, to see that none follows.
 func unary(service grpc.ServiceDesc, handler grpc.StreamHandler) *grpc.ServiceDesc {
-	service.Streams = []grpc.StreamDesc{{StreamName: service.Methods[0].MethodName, Handler: handler}}
+	service.Streams = []grpc.StreamDesc{{StreamName: service.Methods[0].MethodName, Handler: handler, ClientStreams: true}}
 	service.Methods = nil
 	return &service
 }
@@ -32,6 +34,8 @@ func (s *Server) serve(stream grpc.ServerStream, d *door, x *exchange, into rece
 		if status.Code(err) == codes.ResourceExhausted { // past maxReceived, and already answered
 			s.faults[tooLarge].Add(1)
 			d.record(failed, 0)
+		} else if errors.Is(err, io.EOF) {
+			return status.Error(codes.Internal, "the call has no request message")
 		}
 		return err
 	}

@@ -23,6 +23,7 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/mem"
 	reflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1"
+	"google.golang.org/protobuf/proto"
 
 	"extauthz/internal/limiter"
 	"extauthz/internal/meter"
@@ -168,6 +169,27 @@ func TestIncompleteCallsAreErrors(t *testing.T) {
 	}
 	if got := s.Stats().Doors[0].Failed; got != 2 {
 		t.Errorf("%d calls counted as failed, want 2", got)
+	}
+}
+
+func TestACallIsItsFirstMessage(t *testing.T) {
+	conn := stockClient(t, New(newScript(), Options{}), insecure.NewCredentials())
+	open := func() grpc.ClientStream {
+		stream, err := conn.NewStream(t.Context(), &grpc.StreamDesc{ClientStreams: true}, load.Method)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return stream
+	}
+	var sent pb.RateLimitRequest
+	var got pb.RateLimitResponse
+	unended, empty := open(), open()
+	err := errors.Join(proto.Unmarshal(request("refuse", "v"), &sent), unended.SendMsg(&sent), unended.RecvMsg(&got))
+	if err != nil || got.GetOverallCode() != pb.RateLimitResponse_OVER_LIMIT {
+		t.Errorf("a client that has yet to end its side got %v, %v", &got, err)
+	}
+	if err := errors.Join(empty.CloseSend(), empty.RecvMsg(&got)); err == nil || !strings.Contains(err.Error(), "no request message") {
+		t.Errorf("a call without a message got %v", err)
 	}
 }
 

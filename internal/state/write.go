@@ -41,6 +41,7 @@ func (s *Store) sync(f *file) error {
 	}
 	f.unsynced = false
 	err := f.Sync()
+	uncache(f.File)
 	// The system may have dropped what it failed to write.
 	s.stale = s.stale || err != nil && f == s.file
 	return err
