@@ -91,8 +91,8 @@ func appendCells(before []byte, key *Key, count *meter.Count, from []meter.Cell,
 
 var batchPool = sync.Pool{New: func() any { return new([warmBatch]record) }}
 
-// eachRecord visits the records up to the first error.
-func (t *Table) eachRecord(message []byte, visit func(*record)) (err error) {
+// eachRecord visits the records up to the first error, each with its shard locked.
+func (t *Table) eachRecord(message []byte, visit func(*shard, *record)) (err error) {
 	batch := batchPool.Get().(*[warmBatch]record)
 	defer batchPool.Put(batch)
 	fields := wire.Read(message)
@@ -108,14 +108,25 @@ func (t *Table) eachRecord(message []byte, visit func(*record)) (err error) {
 			}
 		}
 		t.warm(keys[:n])
-		for i := range n {
-			visit(&batch[i])
+		for rest := batch[:n]; len(rest) > 0; {
+			rest = t.visitShard(rest, visit)
 		}
 	}
 	if err != nil {
 		return fmt.Errorf("bad record: %w", err)
 	}
 	return fields.Err()
+}
+
+// visitShard visits the first records for as long as they share a shard, and returns the rest.
+func (t *Table) visitShard(records []record, visit func(*shard, *record)) []record {
+	s := t.shard(&records[0].key)
+	s.mu.Lock()
+	defer s.unlock()
+	for ; len(records) > 0 && t.shard(&records[0].key) == s; records = records[1:] {
+		visit(s, &records[0])
+	}
+	return records
 }
 
 func (r *record) decode(b []byte) error {

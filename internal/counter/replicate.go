@@ -96,10 +96,7 @@ func (t *Table) MergeOutcome(now meter.Time, message []byte, ticket Ticket) erro
 }
 
 func (t *Table) merge(now meter.Time, message []byte, outcome *Ticket) error {
-	return t.eachRecord(message, func(r *record) {
-		s := t.shard(&r.key)
-		s.mu.Lock()
-		defer s.unlock()
+	return t.eachRecord(message, func(s *shard, r *record) {
 		if r.limit.Algorithm.Valid() {
 			if position, count := t.mergeLocked(now, s, r, outcome != nil); position != nowhere {
 				t.store(s, s.at(position), count)

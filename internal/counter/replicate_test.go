@@ -45,6 +45,19 @@ func TestDrainTellsEachChangeOnce(t *testing.T) {
 	equal(t, "bytes left to tell", len(drain(table, start))+len(drain(peer, start)), 0)
 }
 
+func TestDrainFindsChangesThatRemovalsHaveMoved(t *testing.T) {
+	table, peer, later := newTable(1), newTable(2), start.Add(time.Hour)
+	for i := range 3000 {
+		spend(table, start, keyOf(i), []meter.Limit{minute, monthly, minute}[i%3], 1)
+		if i == 1000 {
+			must(t, peer.Merge(later, drain(table, start)))
+		}
+	}
+	sweep(table, later)
+	must(t, peer.Merge(later, drain(table, later)))
+	equal(t, "keys told of", peer.Stats().Keys, 1000)
+}
+
 func TestHolds(t *testing.T) {
 	table, asker, key, now := newTable(1), newTable(2), keyOf(0), start
 	table.SetView(meter.View{Self: 1, Nodes: 2, Members: 2})

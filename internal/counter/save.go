@@ -111,15 +111,12 @@ const (
 // and Unsaved in the order that they were made. It never passes the table's bound.
 // It reports whether it left any record for another pass.
 func (t *Table) Restore(now meter.Time, message []byte, pass Pass) (left bool, err error) {
-	err = t.eachRecord(message, func(r *record) {
+	err = t.eachRecord(message, func(s *shard, r *record) {
 		bare := !r.limit.Algorithm.Valid()
 		if !bare && (r.limit.Period.Duration() >= meter.QuotaPeriod) != (pass == Quotas) {
 			left = true
 			return
 		}
-		s := t.shard(&r.key)
-		s.mu.Lock()
-		defer s.unlock()
 		if bare || r.limit.Algorithm.Drains() {
 			// A bare record comes by in both passes, and must not undo the first.
 			if e := s.find(&r.key); e != nil && (pass == Quotas || s.load(e, &s.scratch).Limit.Period.Duration() < meter.QuotaPeriod) {

@@ -37,6 +37,22 @@ func TestShardAgreesWithAMap(t *testing.T) {
 	}
 }
 
+func TestALargeShardKeepsAndFreesWholeRuns(t *testing.T) {
+	const keys = (loneChunks + 2*runChunks + 1) * chunkSize
+	s := shard{seed: [2]uint64{1, 2}}
+	for i := range keys {
+		key := keyOf(i)
+		s.at(s.insert(&key)).amount = uint32(i)
+	}
+	for i := keys - 1; i >= 0; i-- {
+		key := keyOf(i)
+		equal(t, "amount", s.find(&key).amount, uint32(i))
+		s.remove(s.position(&key))
+		equal(t, "chunks of a broken run", max(len(s.chunks)-loneChunks, 0)%runChunks, 0)
+	}
+	equal(t, "chunks left", len(s.chunks), 1)
+}
+
 func TestNamesKeepTheirPartsApart(t *testing.T) {
 	var n Name
 	keys := map[Key]bool{}

@@ -13,6 +13,9 @@ const (
 	// node to node sees its remaining count fall one by one.
 	announceGap   = 50 * time.Millisecond
 	announceBurst = 16
+	// A node whose news overflows a message waits for longer, since peers take in
+	// large batches at less cost.
+	longestGap = 2 * announceGap
 )
 
 // feed is the state of announcing.
@@ -71,15 +74,18 @@ func (p *Protocol) Announce(now time.Time) time.Duration {
 		p.mu.Unlock()
 	}
 	if f.urgent.Swap(false) || lazy || m.members != nil {
-		p.drain(now, &m)
+		if overflowed := p.drain(now, &m); overflowed && lazy {
+			f.rested = f.rested.Add(longestGap - announceGap)
+		}
 	} else if f.pending.Load() {
 		return min(untilAllowed, heartbeat-now.Sub(f.beat))
 	}
 	return heartbeat - now.Sub(f.beat)
 }
 
-// drain announces every change, with the last of them in last.
-func (p *Protocol) drain(now time.Time, last *message) {
+// drain announces every change, with the last of them in last. It reports whether
+// they overflowed a message.
+func (p *Protocol) drain(now time.Time, last *message) (overflowed bool) {
 	f := &p.feed
 	publish := func(m *message, records []byte) {
 		m.sequence = f.sequence.Add(1)
@@ -88,11 +94,13 @@ func (p *Protocol) drain(now time.Time, last *message) {
 	f.pending.Store(false)
 	f.records = p.table.Drain(p.At(now), f.records[:0], messageSize, func(records []byte) []byte {
 		publish(&message{kind: announcement}, records)
+		overflowed = true
 		return records[:0]
 	})
 	if len(f.records) > 0 || last.members != nil || last.kind == goodbye {
 		publish(last, f.records)
 	}
+	return overflowed
 }
 
 // Leave announces the last counts and says goodbye. No call may follow it.

@@ -173,6 +173,29 @@ func TestCallsFarFromALimitNeedNoRoundsAndFewMessages(t *testing.T) {
 	}
 }
 
+func TestPeersHearOfSpendingWithinTheStatedTime(t *testing.T) {
+	const span = 1500 * time.Millisecond
+	for _, load := range []struct {
+		calls int
+		gap   time.Duration
+	}{{1500, 50 * time.Millisecond}, {45_000, 100 * time.Millisecond}} {
+		w := newWorld(t, 1, 2, limitOf(1_000_000, "minute"))
+		from, to := w.nodes[0], w.nodes[1]
+		began, before := w.now, to.table.Stats().Keys
+		apart := span / time.Duration(load.calls)
+		for i := range load.calls {
+			from.send(time.Duration(i)*apart, request(1, fmt.Sprint("k=", i)))
+		}
+		var longest time.Duration
+		for ; w.now.Sub(began) < span; w.run(time.Millisecond) {
+			longest = max(longest, w.now.Sub(began)-time.Duration(to.table.Stats().Keys-before)*apart)
+		}
+		if (longest - load.gap).Abs() > 2*time.Millisecond {
+			t.Errorf("with %d keys a peer lagged by %v, want %v", load.calls, longest, load.gap)
+		}
+	}
+}
+
 func TestRemainingFallsOneByOneFromNodeToNode(t *testing.T) {
 	w := newWorld(t, 1, 3, limitOf(100, "minute"))
 	for i := range uint64(20) {

@@ -198,7 +198,7 @@ func (p *Protocol) updateView(now time.Time) bool {
 		p.healing = now
 	}
 	if 2*view.Nodes <= all || view.Nodes < all && old.Minority() && now.Sub(p.healing) < healGrace {
-		view.Members, view.Cut = all, lastContact.Add(-announceGap)
+		view.Members, view.Cut = all, lastContact.Add(-longestGap)
 		if old.Minority() {
 			view.Cut = old.Cut
 		}

@@ -141,6 +141,7 @@ func (w *world) rounds() (total uint64) {
 type node struct {
 	*sync.Protocol
 	w        *world
+	table    *counter.Table
 	subjects []string
 	// side is the node's part of a split network.
 	side int
@@ -158,8 +159,8 @@ func (w *world) start() *node { return w.startWithSkew(0) }
 
 func (w *world) startWithSkew(skew time.Duration) *node {
 	n := &node{w: w, skew: skew, arrival: map[*node]time.Time{}}
-	table := counter.New(counter.Options{Self: meter.NodeID(w.rand.Uint32() | 1), MaxBytes: 1 << 30, Announce: true})
-	n.Protocol = sync.NewProtocol(w.now, limiter.New(table, w.rules, limiter.Options{}), n, alarms{n})
+	n.table = counter.New(counter.Options{Self: meter.NodeID(w.rand.Uint32() | 1), MaxBytes: 1 << 30, Announce: true})
+	n.Protocol = sync.NewProtocol(w.now, limiter.New(n.table, w.rules, limiter.Options{}), n, alarms{n})
 	n.subjects = n.Subjects()
 	w.nodes = append(w.nodes, n)
 	alarms{n}.Tick(0)

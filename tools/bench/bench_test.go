@@ -35,6 +35,17 @@ func TestTableAndVerdict(t *testing.T) {
 	}
 }
 
+func TestGossipIsComparedTurnByTurn(t *testing.T) {
+	w := widthNamed("gossip")
+	var rows []*row
+	for i, s := range servers(options{}, w) {
+		rows = append(rows, &row{server: s, width: w, micros: [][]float64{{1, 1, 1}, {11, 26, 12}, {10, 20, 10}}[i]})
+	}
+	if got := gossipCost(rows); strings.Count(got, "\n") != 1 || !strings.Contains(got, "1.20 (1.10–1.30) times") {
+		t.Errorf("got %q, want one line with 1.20 (1.10–1.30)", got)
+	}
+}
+
 func TestEachWidthsRulesLoad(t *testing.T) {
 	for _, w := range widths() {
 		if _, problems := rules.Parse([]rules.File{{Name: w.id, Data: []byte(w.rules)}}); len(problems) > 0 {

@@ -115,7 +115,7 @@ func run(ctx context.Context, o options) error {
 	}
 	rows, err := measureWidths(ctx, o, picked)
 	if len(rows) > 0 {
-		fmt.Print(table(rows), "\n", method(o))
+		fmt.Print(table(rows), "\n", gossipCost(rows), method(o))
 	}
 	for _, p := range parts() {
 		if err == nil && picked.MatchString(p.id) {

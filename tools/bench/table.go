@@ -31,6 +31,16 @@ func table(rows []*row) string {
 	return b.String()
 }
 
+// gossipCost compares each cluster with the same nodes apart, which follow it.
+func gossipCost(rows []*row) (text string) {
+	for i, r := range rows {
+		if r.width.apart && r.kind == nodeKind && r.shares {
+			text += fmt.Sprintf("A cluster takes %s times the CPU of nodes that share nothing, turn by turn.\n", spread(r.ratiosTo(rows[i+1]), 2))
+		}
+	}
+	return text
+}
+
 func method(o options) string {
 	return fmt.Sprintf("Median (range) of %d turns, with all of a server's processes on one core, after a warm-up of %v. "+
 		"CPU is over %v with %d calls in flight, and each ratio is to the floor in the same turn. "+
@@ -62,10 +72,12 @@ func judge(rows []*row, maxRatio float64) error {
 	return errors.Join(misses...)
 }
 
-func (r *row) ratios() []float64 {
+func (r *row) ratios() []float64 { return r.ratiosTo(r.floor) }
+
+func (r *row) ratiosTo(other *row) []float64 {
 	ratios := make([]float64, len(r.micros))
 	for i := range ratios {
-		ratios[i] = r.micros[i] / r.floor.micros[i]
+		ratios[i] = r.micros[i] / other.micros[i]
 	}
 	return ratios
 }

@@ -112,8 +112,9 @@ func widths() []width {
 	return []width{
 		like("plain", "1 descriptor, 100,000 keys", func(w *width) {
 			w.nodes, w.rivals = []int{1, 3, 5}, farLimit
-			w.apart, w.ownFloor, w.judged, w.timed = true, true, true, true
+			w.ownFloor, w.judged, w.timed = true, true, true
 		}),
+		like("gossip", "Gossip", func(w *width) { w.nodes, w.apart = []int{3}, true }),
 		like("four", "4 descriptors", func(w *width) {
 			w.rules, w.ownFloor, w.judged = rulesOf("", lines(4, "- {key: k%[1]d, "+far("")+"}\n")), true, true
 			w.request = func(key int) []byte {
