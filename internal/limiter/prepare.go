@@ -15,7 +15,9 @@ func (l *Limiter) Prepare(now meter.Time, call *Call) {
 	call.policy, call.adaptive, call.reshaped, call.wasFull, call.place = l.policy.Load(), false, false, false, nil
 	call.checks, call.overrides, call.releases, call.taken = call.checks[:0], call.overrides[:0], call.releases[:0], call.taken[:0]
 	set, v := call.policy.rules, &call.Verdict
-	*v = Verdict{Rules: set, Domain: set.Domain(call.Request.Domain), Passed: v.Passed[:0], Missing: v.Missing[:0], Lease: v.Lease[:0]}
+	passed, missing, lease := v.Passed[:0], v.Missing[:0], v.Lease[:0]
+	*v = Verdict{}
+	v.Rules, v.Domain, v.Passed, v.Missing, v.Lease = set, set.Domain(call.Request.Domain), passed, missing, lease
 	call.derive()
 	call.statuses = zeroed(call.statuses, len(call.Request.Descriptors))
 	if v.Statuses, v.Details = call.statuses, call.statuses; call.reshaped {

@@ -108,21 +108,21 @@ func (b *logBatch) receive(data mem.BufferSlice) {
 	for _, buffer := range data {
 		b.message = append(b.message, buffer.ReadOnlyData()...)
 	}
-	message := fields{rest: b.message}
-	for message.next() {
-		if message.tag != messageHTTPLogs {
+	message := fieldsOf(b.message)
+	for message.Next() {
+		if message.tag() != messageHTTPLogs {
 			continue
 		}
 		logs := message.enter()
-		for logs.next() {
-			if logs.tag == httpLogsEntry {
-				b.add(logs.bytes)
+		for logs.Next() {
+			if logs.tag() == httpLogsEntry {
+				b.add(logs.Bytes)
 			}
 		}
-		message.leave(&logs)
+		message.leave(logs)
 	}
 	// Whatever follows a break in the framing counts as one entry.
-	if message.malformed {
+	if message.malformed() {
 		b.entries++
 		b.malformed++
 	}

@@ -45,33 +45,33 @@ type attributes struct {
 
 // decode reads all but the HTTP request, whose headers depend on the domain.
 func (a *attributes) decode(message []byte) (ok bool) {
-	outer := fields{rest: message}
-	f := fields{rest: outer.find(checkAttributes)}
-	for f.next() {
+	outer := fieldsOf(message)
+	f := fieldsOf(outer.find(checkAttributes))
+	for f.Next() {
 		inner := f.enter()
-		switch f.tag {
+		switch f.tag() {
 		case attributeSource:
 			a.peer = text(inner.find(peerAddress, addressSocket, socketIP))
 			a.principal = text(inner.find(peerPrincipal))
 		case attributeRequest:
 			a.http = inner.find(requestHTTP)
 		case attributeExtension:
-			if e := decodeEntry(&f); e.Key == "domain" {
+			if e := decodeEntry(f); e.Key == "domain" {
 				a.domain = e.Value
 			}
 			continue
 		case attributeMetadata:
-			for inner.next() {
-				if inner.tag == filterMetadata {
-					if e := decodeEntry(&inner); e.Key == jwtNamespace {
+			for inner.Next() {
+				if inner.tag() == filterMetadata {
+					if e := decodeEntry(inner); e.Key == jwtNamespace {
 						a.tokens = bytesOf(e.Value)
 					}
 				}
 			}
 		}
-		f.leave(&inner)
+		f.leave(inner)
 	}
-	return !outer.malformed && !f.malformed
+	return !outer.malformed() && !f.malformed()
 }
 
 // describe sets x.entries to the raw descriptor of a request.
@@ -107,9 +107,9 @@ func (x *exchange) describe(a *attributes, plan *authzPlan) (ok bool) {
 }
 
 func (x *exchange) decodeHTTP(a *attributes, plan *authzPlan) (ok bool) {
-	f := fields{rest: a.http}
-	for f.next() {
-		switch f.tag {
+	f := fieldsOf(a.http)
+	for f.Next() {
+		switch f.tag() {
 		case httpMethod:
 			a.method = f.text()
 		case httpPath:
@@ -117,33 +117,33 @@ func (x *exchange) decodeHTTP(a *attributes, plan *authzPlan) (ok bool) {
 		case httpHost:
 			a.host = f.text()
 		case httpHeader:
-			x.decodeHeader(&f, plan)
+			x.decodeHeader(f, plan)
 		case httpHeaderMap:
 			list := f.enter()
-			for list.next() {
-				if list.tag == headerMapItem {
-					x.decodeHeader(&list, plan)
+			for list.Next() {
+				if list.tag() == headerMapItem {
+					x.decodeHeader(list, plan)
 				}
 			}
-			f.leave(&list)
+			f.leave(list)
 		}
 	}
-	return !f.malformed
+	return !f.malformed()
 }
 
 // decodeHeader reads a HeaderValue or a map's entry, and joins repeats as Envoy does.
 func (x *exchange) decodeHeader(outer *fields, plan *authzPlan) {
 	var name, value []byte
 	f := outer.enter()
-	for f.next() {
+	for f.Next() {
 		switch {
-		case f.tag == entryKey:
-			name = f.bytes
-		case (f.tag == entryValue || f.tag == headerRawValue) && len(f.bytes) > 0:
-			value = f.bytes
+		case f.tag() == entryKey:
+			name = f.Bytes
+		case (f.tag() == entryValue || f.tag() == headerRawValue) && len(f.Bytes) > 0:
+			value = f.Bytes
 		}
 	}
-	outer.leave(&f)
+	outer.leave(f)
 	if i, needed := plan.headers[string(name)]; needed {
 		if len(x.values[i]) > 0 {
 			x.values[i] = append(x.values[i], ',')

@@ -31,26 +31,26 @@ const (
 func appendClaim(b, tokens []byte, name string) []byte {
 	var provider string
 	var claim []byte
-	for f := (fields{rest: tokens}); f.next(); {
-		if f.tag != structField {
+	for f := fieldsOf(tokens); f.Next(); {
+		if f.tag() != structField {
 			continue
 		}
-		e := decodeEntry(&f)
+		e := decodeEntry(f)
 		if value := findClaim(bytesOf(e.Value), name); value != nil && (claim == nil || e.Key < provider) {
 			provider, claim = e.Key, value
 		}
 	}
-	f := fields{rest: claim}
-	if !f.next() {
+	f := fieldsOf(claim)
+	if !f.Next() {
 		return b
 	}
-	switch f.tag {
+	switch f.tag() {
 	case valueString:
-		return append(b, f.bytes...)
+		return append(b, f.Bytes...)
 	case valueBool:
-		return strconv.AppendBool(b, f.number != 0)
+		return strconv.AppendBool(b, f.Uint != 0)
 	case valueNumber:
-		number, decimals := math.Float64frombits(f.number), -1
+		number, decimals := math.Float64frombits(f.Uint), -1
 		if number == math.Trunc(number) {
 			decimals = 0
 		}
@@ -68,12 +68,12 @@ func appendClaim(b, tokens []byte, name string) []byte {
 // findClaim returns the Value that a dotted name reaches within a Value, or nil. A
 // key may have dots of its own, as URLs do, and then outranks a nested claim.
 func findClaim(value []byte, name string) (claim []byte) {
-	outer := fields{rest: value}
-	for f := (fields{rest: outer.find(valueStruct)}); f.next(); {
-		if f.tag != structField {
+	outer := fieldsOf(value)
+	for f := fieldsOf(outer.find(valueStruct)); f.Next(); {
+		if f.tag() != structField {
 			continue
 		}
-		e := decodeEntry(&f)
+		e := decodeEntry(f)
 		switch rest, ok := strings.CutPrefix(name, e.Key); {
 		case ok && rest == "":
 			return bytesOf(e.Value)

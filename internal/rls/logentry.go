@@ -75,26 +75,26 @@ func (s span) valid() bool {
 func (s *span) decode(outer *fields) {
 	s.set = true
 	f := outer.enter()
-	for f.next() {
-		switch f.tag {
+	for f.Next() {
+		switch f.tag() {
 		case timeSeconds:
-			s.seconds = int64(f.number)
+			s.seconds = int64(f.Uint)
 		case timeNanos:
-			s.nanos = int32(f.number)
+			s.nanos = int32(f.Uint)
 		}
 	}
-	outer.leave(&f)
+	outer.leave(f)
 }
 
 // decode reports whether the entry is well formed, and its times possible.
 func (e *logEntry) decode(encoded []byte) bool {
-	f := fields{rest: encoded}
-	for f.next() {
-		switch f.tag {
+	f := fieldsOf(encoded)
+	for f.Next() {
+		switch f.tag() {
 		case logCommon:
-			e.decodeCommon(&f)
+			e.decodeCommon(f)
 		case logResponse:
-			e.decodeResponse(&f)
+			e.decodeResponse(f)
 		}
 	}
 	for _, s := range [...]span{e.start, e.received, e.firstSent, e.lastSent, e.answered, e.ended} {
@@ -102,77 +102,77 @@ func (e *logEntry) decode(encoded []byte) bool {
 			return false
 		}
 	}
-	return !f.malformed && e.start.set
+	return !f.malformed() && e.start.set
 }
 
 func (e *logEntry) decodeCommon(outer *fields) {
 	f := outer.enter()
-	for f.next() {
-		switch f.tag {
+	for f.Next() {
+		switch f.tag() {
 		case commonStart:
-			e.start.decode(&f)
+			e.start.decode(f)
 		case commonLastRx:
-			e.received.decode(&f)
+			e.received.decode(f)
 		case commonFirstTx:
-			e.firstSent.decode(&f)
+			e.firstSent.decode(f)
 		case commonLastTx:
-			e.lastSent.decode(&f)
+			e.lastSent.decode(f)
 		case commonUpstreamRx:
-			e.answered.decode(&f)
+			e.answered.decode(f)
 		case commonDuration:
-			e.ended.decode(&f)
+			e.ended.decode(f)
 		case commonCluster:
-			e.cluster = f.bytes
+			e.cluster = f.Bytes
 		case commonRoute:
-			e.route = f.bytes
+			e.route = f.Bytes
 		case commonFlags:
-			e.decodeFlags(&f)
+			e.decodeFlags(f)
 		case commonAttempts:
-			e.attempts = uint32(f.number)
+			e.attempts = uint32(f.Uint)
 		case commonIntermediate:
-			e.intermediate = f.number != 0
+			e.intermediate = f.Uint != 0
 		case commonType:
-			e.kind = int32(f.number)
+			e.kind = int32(f.Uint)
 		}
 	}
-	outer.leave(&f)
+	outer.leave(f)
 }
 
 func (e *logEntry) decodeFlags(outer *fields) {
 	f := outer.enter()
-	for f.next() {
-		if number, kind := protowire.DecodeTag(f.tag); kind == protowire.VarintType {
-			e.flags = e.flags&^(1<<number) | min(f.number, 1)<<number
+	for f.Next() {
+		if number, kind := protowire.DecodeTag(f.tag()); kind == protowire.VarintType {
+			e.flags = e.flags&^(1<<number) | min(f.Uint, 1)<<number
 		}
 	}
-	outer.leave(&f)
+	outer.leave(f)
 }
 
 func (e *logEntry) decodeResponse(outer *fields) {
 	f := outer.enter()
-	for f.next() {
-		switch f.tag {
+	for f.Next() {
+		switch f.tag() {
 		case logResponseCode:
 			e.code = uint32(f.unwrap(uint64(e.code)))
 		case logResponseHeader:
-			e.decodeHeader(&f)
+			e.decodeHeader(f)
 		}
 	}
-	outer.leave(&f)
+	outer.leave(f)
 }
 
 func (e *logEntry) decodeHeader(outer *fields) {
 	var name, value string
 	f := outer.enter()
-	for f.next() {
-		switch f.tag {
+	for f.Next() {
+		switch f.tag() {
 		case logHeaderName:
 			name = f.text()
 		case logHeaderValue:
 			value = f.text()
 		}
 	}
-	outer.leave(&f)
+	outer.leave(f)
 	if name == serviceTimeHeader {
 		e.serviceTime = 0
 		if millis, err := strconv.ParseUint(value, 10, 32); err == nil {

@@ -61,24 +61,24 @@ func (x *exchange) decode() fault {
 	r := &x.call.Request
 	*r = limiter.Request{Descriptors: r.Descriptors[:0]}
 	x.entries = x.entries[:0]
-	f := fields{rest: x.message}
-	for f.next() {
-		switch f.tag {
+	f := fieldsOf(x.message)
+	for f.Next() {
+		switch f.tag() {
 		case requestDomain:
 			r.Domain = f.text()
 		case requestHits:
-			r.Hits = f.number & math.MaxUint32
+			r.Hits = f.Uint & math.MaxUint32
 		case requestDescriptor:
 			if len(r.Descriptors) == limiter.MaxDescriptors {
 				return tooManyDescriptors
 			}
 			r.Descriptors = append(r.Descriptors, limiter.Descriptor{})
-			if fault := x.decodeDescriptor(&r.Descriptors[len(r.Descriptors)-1], f.bytes); fault != noFault {
+			if fault := x.decodeDescriptor(&r.Descriptors[len(r.Descriptors)-1], f.Bytes); fault != noFault {
 				return fault
 			}
 		}
 	}
-	if f.malformed {
+	if f.malformed() {
 		return undecodable
 	}
 	return noFault
@@ -87,24 +87,24 @@ func (x *exchange) decode() fault {
 func (x *exchange) decodeDescriptor(d *limiter.Descriptor, message []byte) fault {
 	var o override
 	first := len(x.entries)
-	f := fields{rest: message}
-	for f.next() {
-		switch f.tag {
+	f := fieldsOf(message)
+	for f.Next() {
+		switch f.tag() {
 		case descriptorEntry:
 			if len(x.entries)-first == limiter.MaxEntries {
 				return tooManyEntries
 			}
-			x.entries = append(x.entries, decodeEntry(&f))
+			x.entries = append(x.entries, decodeEntry(f))
 		case descriptorOverride:
-			o.merge(&f)
+			o.merge(f)
 			d.Override, d.HasOverride = o.limit(), true
 		case descriptorHits:
 			d.Hits, d.HasHits = f.unwrap(d.Hits), true
 		case descriptorRefund:
-			d.Refund = f.number != 0
+			d.Refund = f.Uint != 0
 		}
 	}
-	if f.malformed {
+	if f.malformed() {
 		return undecodable
 	}
 	d.Entries = slices.Clip(x.entries[first:])
@@ -113,16 +113,16 @@ func (x *exchange) decodeDescriptor(d *limiter.Descriptor, message []byte) fault
 
 func decodeEntry(outer *fields) rules.Entry {
 	var e rules.Entry
-	f := fields{rest: outer.bytes}
-	for f.next() {
-		switch f.tag {
+	f := outer.enter()
+	for f.Next() {
+		switch f.tag() {
 		case entryKey:
 			e.Key = f.text()
 		case entryValue:
 			e.Value = f.text()
 		}
 	}
-	outer.malformed = f.malformed
+	outer.leave(f)
 	return e
 }
 
@@ -133,18 +133,18 @@ type override struct {
 }
 
 func (o *override) merge(outer *fields) {
-	f := fields{rest: outer.bytes}
-	for f.next() {
-		switch f.tag {
+	f := outer.enter()
+	for f.Next() {
+		switch f.tag() {
 		case overrideAmount:
-			o.amount = f.number & math.MaxUint32
+			o.amount = f.Uint & math.MaxUint32
 		case overrideUnit:
-			o.unit = f.number & math.MaxUint32
+			o.unit = f.Uint & math.MaxUint32
 		case overrideMultiplier:
 			o.multiplier, o.hasMultiplier = f.unwrap(o.multiplier), true
 		}
 	}
-	outer.malformed = f.malformed
+	outer.leave(f)
 }
 
 // limit leaves an unknown unit or a zero multiplier as a period that is not

@@ -21,29 +21,21 @@ const (
 )
 
 // fields walks over a message without copying it.
-type fields struct {
-	rest      []byte
-	malformed bool
+type fields struct{ wire.Reader }
 
-	tag    tag
-	number uint64 // of a varint field
-	bytes  []byte // of a delimited field
+func fieldsOf(message []byte) *fields {
+	f := new(fields)
+	f.Reset(message)
+	return f
 }
 
-// next moves to the next field. It is false at the end, and at a malformed one.
-func (f *fields) next() bool {
-	r := wire.Read(f.rest)
-	if f.malformed || !r.Next() {
-		f.malformed = f.malformed || r.Err() != nil
-		return false
-	}
-	f.tag, f.number, f.bytes, f.rest = protowire.EncodeTag(r.Number, r.Type), r.Uint, r.Bytes, r.Rest()
-	return true
-}
+func (f *fields) tag() tag { return protowire.EncodeTag(f.Number, f.Type) }
+
+func (f *fields) malformed() bool { return f.Err() != nil }
 
 // text returns the field as a string that shares the message's memory, and may
 // be invalid UTF-8.
-func (f *fields) text() string { return text(f.bytes) }
+func (f *fields) text() string { return text(f.Bytes) }
 
 func text(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
@@ -53,35 +45,35 @@ func bytesOf(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)
 // find returns the field at a path of tags, or nil. It does not move on, but takes
 // on any fault that it meets.
 func (f *fields) find(path ...tag) []byte {
-	found := f.rest
+	found := f.Rest()
 	for _, wanted := range path {
-		level := fields{rest: found}
-		for found = nil; level.next(); {
-			if level.tag == wanted {
-				found = level.bytes
+		level := fieldsOf(found)
+		for found = nil; level.Next(); {
+			if level.tag() == wanted {
+				found = level.Bytes
 			}
 		}
-		f.malformed = f.malformed || level.malformed
+		f.leave(level)
 	}
 	return found
 }
 
 // enter returns the fields of the message that the field holds. Pass them to leave.
-func (f *fields) enter() fields { return fields{rest: f.bytes} }
+func (f *fields) enter() *fields { return fieldsOf(f.Bytes) }
 
 // leave takes on any fault that was found within the field.
-func (f *fields) leave(inner *fields) { f.malformed = inner.malformed }
+func (f *fields) leave(inner *fields) { f.Fail(inner.Err()) }
 
 // unwrap reads the field as a wrapped integer. A wrapper that occurs again is
 // merged, so an empty one keeps the value so far.
 func (f *fields) unwrap(value uint64) uint64 {
 	inner := f.enter()
-	for inner.next() {
-		if inner.tag == wrappedValue {
-			value = inner.number
+	for inner.Next() {
+		if inner.tag() == wrappedValue {
+			value = inner.Uint
 		}
 	}
-	f.leave(&inner)
+	f.leave(inner)
 	return value
 }
 

@@ -29,9 +29,12 @@ type Reader struct {
 // Read returns a Reader that stands before the first field of message.
 func Read(message []byte) Reader { return Reader{rest: message} }
 
+// Reset puts r before the first field of message.
+func (r *Reader) Reset(message []byte) { r.rest, r.err = message, nil }
+
 // Next moves to the next field. It reports false at the end or on an error.
 func (r *Reader) Next() bool {
-	if len(r.rest) == 0 {
+	if len(r.rest) == 0 || r.err != nil {
 		return false
 	}
 	// Most fields have a tag of one byte, and a value or a length of another.
@@ -76,6 +79,13 @@ func (r *Reader) Rest() []byte { return r.rest }
 
 // Err returns what stopped Next before the end of the message.
 func (r *Reader) Err() error { return r.err }
+
+// Fail stops the Reader with an error that was found within a field, unless that is nil.
+func (r *Reader) Fail(err error) {
+	if err != nil {
+		r.err = err
+	}
+}
 
 // appendTag is protowire's, in a form that the compiler inlines.
 func appendTag(b []byte, number protowire.Number, kind protowire.Type) []byte {
