@@ -118,7 +118,7 @@ func BenchmarkBusyCluster(b *testing.B) {
 	}
 }
 
-// BenchmarkLongestStep finds the longest that a snapshot or expiry runs without letting calls in.
+// BenchmarkLongestStep finds the longest that a new key, a snapshot or expiry runs without letting calls in.
 func BenchmarkLongestStep(b *testing.B) {
 	for _, keys := range []int{1_000_000, 10_000_000} {
 		b.Run(fmt.Sprint(keys, " keys"), func(b *testing.B) {
@@ -133,9 +133,12 @@ func BenchmarkLongestStep(b *testing.B) {
 			}
 			for b.Loop() {
 				table, x := New(Options{Self: 1, MaxBytes: 1 << 30}), new(Txn)
-				for i := range keys {
-					charge(table, start, x, minute, keyOf(i))
-				}
+				added := 0
+				longest("growth-ms", func() bool {
+					charge(table, start, x, minute, keyOf(added))
+					added++
+					return added == keys
+				})
 				var records []byte
 				var at Cursor
 				longest("snapshot-ms", func() bool {

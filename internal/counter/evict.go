@@ -23,7 +23,10 @@ const (
 // counters, and for the growth of counts that may not be dropped.
 func (t *Table) reserve() int64 { return min(t.options.MaxBytes/2, 4<<20+t.options.MaxBytes/16) }
 
-func (t *Table) full() bool { return t.bytes.Load()+entryBytes > t.options.MaxBytes-t.reserve() }
+// full reports whether a locked shard has no room for a new key.
+func (t *Table) full(s *shard) bool {
+	return s.len >= mostInShard || t.bytes.Load()+entryBytes > t.options.MaxBytes-t.reserve()
+}
 
 // overflowKey is the counter that a key shares when it finds no room. It lies
 // in the key's own shard, and is the same on every node.

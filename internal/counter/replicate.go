@@ -128,7 +128,7 @@ func (t *Table) mergeLocked(now meter.Time, s *shard, r *record, confirm bool) (
 		if count.Advance(now, view); count.Empty() {
 			return nowhere, nil
 		}
-		if t.full() && !t.evict(now, s) && r.key != overflowKey(r.key, r.limit) {
+		if t.full(s) && !t.evict(now, s) && r.key != overflowKey(r.key, r.limit) {
 			t.unmerged.Add(1)
 			return nowhere, nil
 		}

@@ -22,6 +22,8 @@ const (
 	positionBits = 24
 	positionMask = 1<<positionBits - 1
 	minIndex     = 16
+	// mostInShard leaves some positions for overflow counters.
+	mostInShard = 15_000_000
 )
 
 // shard is a hash table whose entries lie densely in chunks. It grows without

@@ -53,6 +53,12 @@ func TestALargeShardKeepsAndFreesWholeRuns(t *testing.T) {
 	equal(t, "chunks left", len(s.chunks), 1)
 }
 
+func TestAShardIsFullBeforeItsPositionsRunOut(t *testing.T) {
+	table := New(Options{MaxBytes: 1 << 40})
+	equal(t, "full at ten million", table.full(&shard{len: 10_000_000}), false)
+	equal(t, "full near the last position", table.full(&shard{len: positionMask - 1<<20}), true)
+}
+
 func TestNamesKeepTheirPartsApart(t *testing.T) {
 	var n Name
 	keys := map[Key]bool{}

@@ -64,7 +64,7 @@ func (t *Table) Open(now meter.Time, x *Txn) {
 		}
 		ref.Key = ref.wanted
 		// Dropping keys moves others, so all room is made before any is found.
-		if t.full() && s.find(&ref.Key) == nil && !t.evict(now, s) {
+		if t.full(s) && s.find(&ref.Key) == nil && !t.evict(now, s) {
 			ref.Key = overflowKey(ref.wanted, ref.limit)
 		}
 	}
