@@ -40,7 +40,7 @@ func (t *Table) Hold(now meter.Time, key Key, ticket Ticket, keep Filter, record
 	}
 	s.holds[key] = hold{ticket: ticket, until: now.Add(holdFor)}
 	if e := s.find(&key); e != nil {
-		records = appendRecord(records, &key, t.current(now, s, e), keep)
+		records = new(chain).appendRecord(records, &key, t.current(now, s, e), keep)
 	}
 	return records
 }
@@ -56,7 +56,7 @@ func (t *Table) Conclude(now meter.Time, key Key, ticket Ticket, records []byte)
 		if count := t.current(now, s, e); !count.Empty() {
 			count.Confirm(t.View(), count.Cells)
 			t.store(s, e, count)
-			return appendRecord(records, &key, count, Everything)
+			return new(chain).appendRecord(records, &key, count, Everything)
 		}
 	}
 	return appendBareRecord(records, &key)

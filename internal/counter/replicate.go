@@ -32,50 +32,53 @@ func (s *shard) noteQueued(position int) { s.dirty = append(s.dirty, uint32(posi
 // records past size, it hands them to flush and carries on with what flush
 // returns. flush runs under a lock, and must not use the table.
 func (t *Table) Drain(now meter.Time, records []byte, size int, flush func([]byte) []byte) []byte {
-	for set := t.dirty.Swap(0); set != 0; set &= set - 1 {
-		s := &t.shards[bits.TrailingZeros64(set)]
-		s.mu.Lock()
-		for positions := range slices.Chunk(s.dirty, warmBatch) {
-			records = t.drainLocked(now, s, positions, records, size, flush)
+	var last chain
+	tell := func(s *shard, e *entry) {
+		count := t.current(now, s, e)
+		records = last.appendFlagged(records, &e.key, count, meter.Dirty)
+		if t.store(s, e, count); len(records) >= size {
+			records, last = flush(records), chain{}
 		}
-		s.dirty = s.dirty[:0]
-		s.unlock()
+	}
+	for set := t.dirty.Swap(0); set != 0; set &= set - 1 {
+		t.shards[bits.TrailingZeros64(set)].dequeue(tell)
 	}
 	return records
 }
 
-func (t *Table) drainLocked(now meter.Time, s *shard, positions []uint32, records []byte, size int, flush func([]byte) []byte) []byte {
-	var room [warmBatch]place
-	places := room[:0]
-	for _, position := range positions {
-		if int(position) < s.len {
-			places = append(places, place{s, int(position)})
+// dequeue visits the queued entries under the shard's lock.
+func (s *shard) dequeue(visit func(*shard, *entry)) {
+	s.mu.Lock()
+	defer s.unlock()
+	for positions := range slices.Chunk(s.dirty, warmBatch) {
+		var room [warmBatch]place
+		places := room[:0]
+		for _, position := range positions {
+			if int(position) < s.len {
+				places = append(places, place{s, int(position)})
+			}
+		}
+		warmPlaces(places)
+		for _, p := range places {
+			if e := s.at(p.position); e.flags&queued != 0 {
+				e.flags &^= queued
+				visit(s, e)
+			}
 		}
 	}
-	warmPlaces(places)
-	for _, p := range places {
-		if e := s.at(p.position); e.flags&queued != 0 {
-			e.flags &^= queued
-			count := t.current(now, s, e)
-			records = appendFlagged(records, &e.key, count, meter.Dirty)
-			t.store(s, e, count)
-		}
-		if len(records) >= size {
-			records = flush(records)
-		}
-	}
-	return records
+	s.dirty = s.dirty[:0]
 }
 
 // Page appends records from a cursor onwards, until they pass size or the table
 // ends. A walk from the zero Cursor until Done meets every key that was in the
 // table throughout, some perhaps twice.
 func (t *Table) Page(now meter.Time, from Cursor, keep Filter, records []byte, size int) ([]byte, Cursor) {
+	var last chain
 	// A page that finds little to send must not keep its goroutine for long.
 	for visits := size/8 + 1; !from.Done() && len(records) < size && visits > 0; {
 		from = t.walk(from, func(s *shard, position int) bool {
 			e := s.at(position)
-			records = appendRecord(records, &e.key, t.current(now, s, e), keep)
+			records = last.appendRecord(records, &e.key, t.current(now, s, e), keep)
 			visits--
 			return len(records) < size
 		})

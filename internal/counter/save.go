@@ -33,9 +33,10 @@ func (s *shard) noteUnsaved(position int) {
 // Unsaved is Page for what has changed since it was last returned. The table
 // must have Options.Save. Its records are for Restore, in the order given.
 func (t *Table) Unsaved(now meter.Time, from Cursor, records []byte, size int) ([]byte, Cursor) {
+	var last chain
 	for visits := size/8 + 1; !from.Done() && len(records) < size && visits > 0; {
 		from = t.walkUnsaved(from, func(s *shard, e *entry) bool {
-			records = t.appendUnsaved(now, s, e, records)
+			records = t.appendUnsaved(now, s, e, &last, records)
 			visits--
 			return len(records) < size
 		})
@@ -84,13 +85,13 @@ func (t *Table) walkUnsaved(from Cursor, visit func(*shard, *entry) bool) Cursor
 
 // appendUnsaved appends a window's changed cells, or a whole bucket: marks merge
 // by maximum, which would undo a refund, so a bucket's last record stands alone.
-func (t *Table) appendUnsaved(now meter.Time, s *shard, e *entry, records []byte) []byte {
+func (t *Table) appendUnsaved(now meter.Time, s *shard, e *entry, last *chain, records []byte) []byte {
 	switch count := t.current(now, s, e); {
 	case !count.Limit.Algorithm.Drains():
-		records = appendFlagged(records, &e.key, count, meter.Unsaved)
+		records = last.appendFlagged(records, &e.key, count, meter.Unsaved)
 		t.store(s, e, count)
 	case !count.Empty():
-		records = appendRecord(records, &e.key, count, Everything)
+		records = last.appendRecord(records, &e.key, count, Everything)
 	case e.flags&refunded != 0:
 		records = appendBareRecord(records, &e.key)
 	}

@@ -151,7 +151,7 @@ func TestTheJournalIsCompacted(t *testing.T) {
 func TestSavesGoOnDuringASlowRewrite(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := boot(t, t.TempDir())
-		n.fill(3000, monthly)
+		n.fill(5000, monthly)
 		n.tick()
 		n.stale = true
 		var spent, survives uint64

@@ -13,8 +13,9 @@ const (
 	// node to node sees its remaining count fall one by one.
 	announceGap   = 50 * time.Millisecond
 	announceBurst = 16
-	// A node whose news overflows a message waits for longer, since peers take in
+	// After muchNews, some 500 keys' worth, it waits for longer, since peers take in
 	// large batches at less cost.
+	muchNews   = 16 << 10
 	longestGap = 2 * announceGap
 )
 
@@ -74,7 +75,7 @@ func (p *Protocol) Announce(now time.Time) time.Duration {
 		p.mu.Unlock()
 	}
 	if f.urgent.Swap(false) || lazy || m.members != nil {
-		if overflowed := p.drain(now, &m); overflowed && lazy {
+		if size := p.drain(now, &m); size > muchNews && lazy {
 			f.rested = f.rested.Add(longestGap - announceGap)
 		}
 	} else if f.pending.Load() {
@@ -83,24 +84,22 @@ func (p *Protocol) Announce(now time.Time) time.Duration {
 	return heartbeat - now.Sub(f.beat)
 }
 
-// drain announces every change, with the last of them in last. It reports whether
-// they overflowed a message.
-func (p *Protocol) drain(now time.Time, last *message) (overflowed bool) {
+// drain announces every change, with the last of them in last. It returns their size.
+func (p *Protocol) drain(now time.Time, last *message) (size int) {
 	f := &p.feed
 	publish := func(m *message, records []byte) {
-		m.sequence = f.sequence.Add(1)
+		m.sequence, size = f.sequence.Add(1), size+len(records)
 		p.send(countsSubject, m, append(make([]byte, 0, len(records)+len(m.members)+80), records...))
 	}
 	f.pending.Store(false)
 	f.records = p.table.Drain(p.At(now), f.records[:0], messageSize, func(records []byte) []byte {
 		publish(&message{kind: announcement}, records)
-		overflowed = true
 		return records[:0]
 	})
 	if len(f.records) > 0 || last.members != nil || last.kind == goodbye {
 		publish(last, f.records)
 	}
-	return overflowed
+	return size
 }
 
 // Leave announces the last counts and says goodbye. No call may follow it.
