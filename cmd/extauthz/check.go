@@ -7,6 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"extauthz/internal/gc"
 	"extauthz/internal/rulefiles"
 	"extauthz/internal/rules"
 )
@@ -29,6 +30,7 @@ type checkReport struct {
 
 // Run reports every problem of the rules.
 func (c *checkCmd) Run(env *environment) error {
+	defer gc.Seldom()()
 	set, problems := rulefiles.Load(c.Paths)
 	report := checkReport{
 		OK:       set != nil && (!c.Strict || len(problems) == 0),

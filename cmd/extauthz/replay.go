@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"extauthz/internal/explain"
+	"extauthz/internal/gc"
 	"extauthz/internal/replay"
 )
 
@@ -52,6 +54,9 @@ func (c *replayCmd) Run(env *environment) error {
 		}
 		defer log.Close()
 	}
+	pacing, stop := context.WithCancel(env.ctx)
+	defer stop()
+	go gc.Run(pacing, func() int { return len(set.Rules()) })
 	progress, erase := showProgress(env.stderr, log)
 	report, failure := replay.Run(env.ctx, set, domain, log, replay.Options{Window: c.Window, Top: c.Top, ShowSecrets: c.ShowSecrets, Progress: progress})
 	erase()

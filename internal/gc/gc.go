@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	minHeadroom = 64 << 20
-	minPercent  = 10
+	minHeadroom   = 64 << 20
+	minPercent    = 10
+	seldomPercent = 400
 	// Rules are full of pointers, so each collection costs in proportion to them.
 	ruleHeadroom = 2 << 10
 	mostForRules = 256 << 20
@@ -61,6 +62,16 @@ func Run(ctx context.Context, rules func() int) {
 			debug.SetGCPercent(current)
 		}
 	}
+}
+
+// Seldom puts off collections until restore is called, for work that keeps nearly all
+// that it allocates. It changes nothing if GOGC is set.
+func Seldom() (restore func()) {
+	if os.Getenv("GOGC") != "" {
+		return func() {}
+	}
+	before := debug.SetGCPercent(seldomPercent)
+	return func() { debug.SetGCPercent(before) }
 }
 
 func percent(live, forRules uint64) int {

@@ -59,6 +59,18 @@ func TestHeadroomFollowsTheHeap(t *testing.T) {
 	}
 }
 
+func TestSeldomLastsUntilRestored(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(77))
+	for setting, want := range map[string]uint64{"": 400, "77": 77} {
+		t.Setenv("GOGC", setting)
+		restore := Seldom()
+		meanwhile := read("/gc/gogc:percent")
+		if restore(); meanwhile != want || read("/gc/gogc:percent") != 77 {
+			t.Errorf("GOGC=%q: %d meanwhile and %d afterwards, want %d and 77", setting, meanwhile, read("/gc/gogc:percent"), want)
+		}
+	}
+}
+
 func TestUserSettingIsKept(t *testing.T) {
 	t.Setenv("GOGC", "77")
 	defer debug.SetGCPercent(debug.SetGCPercent(77))
