@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
 	"text/tabwriter"
 	"time"
 
@@ -55,8 +56,10 @@ func (c *replayCmd) Run(env *environment) error {
 		defer log.Close()
 	}
 	pacing, stop := context.WithCancel(env.ctx)
+	var pacer sync.WaitGroup
+	defer pacer.Wait()
 	defer stop()
-	go gc.Run(pacing, func() int { return len(set.Rules()) })
+	pacer.Go(func() { gc.Run(pacing, func() int { return len(set.Rules()) }) })
 	progress, erase := showProgress(env.stderr, log)
 	report, failure := replay.Run(env.ctx, set, domain, log, replay.Options{Window: c.Window, Top: c.Top, ShowSecrets: c.ShowSecrets, Progress: progress})
 	erase()
