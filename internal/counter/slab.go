@@ -1,6 +1,7 @@
 package counter
 
 import (
+	"math/bits"
 	"slices"
 	"unsafe"
 
@@ -36,23 +37,31 @@ func (b block) bytes() int64 { return int64(len(b)) * cellBytes }
 
 // slab holds a shard's blocks of one size.
 type slab struct {
-	// size is that of a block, in cells. A page has 1<<shift blocks.
+	// size is that of a block, in cells. The first page has one block, and each has twice as
+	// many as the last, up to 1<<shift. So a slab is never more than half empty.
 	size  int
-	shift uint8
+	shift int
 	pages [][]meter.Cell
 	len   uint32
 	// holes lists the free blocks, until the shard is unlocked.
 	holes []uint32
 }
 
+// locate returns the page of a block, how many blocks that holds, and which of them it is.
+func (b *slab) locate(i uint32) (page, blocks, nth int) {
+	n := int(i) + 1
+	shift := min(bits.Len(uint(n))-1, b.shift) & 63
+	return shift + n>>shift - 1, 1 << shift, n & (1<<shift - 1)
+}
+
 func (b *slab) at(i uint32) block {
-	start := int(i&(1<<b.shift-1)) * b.size
-	return b.pages[i>>b.shift][start : start+b.size : start+b.size]
+	page, _, nth := b.locate(i)
+	return b.pages[page][nth*b.size:][:b.size:b.size]
 }
 
 func (b *slab) add() uint32 {
-	if int(b.len>>b.shift) == len(b.pages) {
-		b.pages = append(b.pages, make([]meter.Cell, b.size<<b.shift))
+	if _, blocks, nth := b.locate(b.len); nth == 0 {
+		b.pages = append(b.pages, make([]meter.Cell, blocks*b.size))
 	}
 	b.len++
 	return b.len - 1
@@ -126,5 +135,6 @@ func (s *shard) squeeze(b *slab) {
 		}
 	}
 	b.holes = b.holes[:0]
-	b.pages = slices.Delete(b.pages, int((b.len+1<<b.shift-1)>>b.shift), len(b.pages))
+	page, _, nth := b.locate(b.len)
+	b.pages = slices.Delete(b.pages, page+min(nth, 1), len(b.pages))
 }

@@ -179,6 +179,30 @@ func TestSweepFreesMemory(t *testing.T) {
 	}
 }
 
+func TestBlocksTakeAtMostTwiceWhatIsCharged(t *testing.T) {
+	for _, keys := range []int{1, 100, 5000} {
+		table := newTable(1)
+		for i := range keys {
+			for second := range 2 + i%50 {
+				spend(table, start.Add(time.Duration(second)*time.Second), keyOf(i), minute, 1)
+			}
+		}
+		for _, age := range []time.Duration{0, 80 * time.Second} {
+			sweep(table, start.Add(age))
+			var taken int64
+			for i := range table.shards {
+				for _, b := range table.shards[i].slabs {
+					taken += block(slices.Concat(b.pages...)).bytes()
+				}
+			}
+			stats := table.Stats()
+			if charged := stats.Bytes - stats.Keys*entryBytes; taken < charged || taken > 2*charged {
+				t.Errorf("%d keys after %v: pages take %d bytes, and blocks are charged %d", keys, age, taken, charged)
+			}
+		}
+	}
+}
+
 func TestFloodFreesNobodyWhoMatters(t *testing.T) {
 	const bound = 4000 * entryBytes
 	for _, flood := range []meter.Limit{minute, monthly} {
