@@ -60,14 +60,17 @@ func (p *Protocol) Announce(now time.Time) time.Duration {
 	}
 	untilAllowed := f.rested.Sub(now) - (announceBurst-1)*announceGap
 	lazy := f.pending.Load() && (f.rested.IsZero() || untilAllowed <= 0)
+	beatDue := f.beat.Add(heartbeat)
 	if lazy {
+		// Nodes that get busy at one moment must not announce in step from then on.
 		if f.rested.Before(now) {
-			f.rested = now
+			f.rested = now.Add(-time.Duration(p.self) % announceGap)
 		}
-		f.rested = f.rested.Add(announceGap)
+		// A heartbeat that might fall before the next announcement goes with this one.
+		f.rested, beatDue = f.rested.Add(announceGap), beatDue.Add(-longestGap)
 	}
 	m := message{kind: announcement}
-	if f.greeting.Swap(false) || now.Sub(f.beat) >= heartbeat {
+	if f.greeting.Swap(false) || !now.Before(beatDue) {
 		f.beat, m.rules = now, []byte(p.limiter.Rules().Version())
 		p.tellTime(now, &m)
 		p.mu.Lock()
