@@ -134,9 +134,7 @@ func (t *Table) Sweep(now meter.Time) (more bool) {
 		w.left = w.pace
 	}
 	for stop := max(w.left-sweepStep, 0); w.left > stop; w.left-- {
-		if w.at.Left == 0 {
-			t.tidy(now, &t.shards[w.at.Shard])
-		}
+		t.tidy(now, w.at)
 		w.at = t.walk(w.at, func(s *shard, position int) bool {
 			w.left--
 			t.compact(now, s, position)
@@ -164,11 +162,15 @@ func (t *Table) compact(now meter.Time, s *shard, position int) {
 	}
 }
 
-// tidy drops a shard's lapsed holds, and some keys if counts that were already
-// there have grown towards the bound.
-func (t *Table) tidy(now meter.Time, s *shard) {
+// tidy goes before each slice of a sweep. Once for each shard it drops lapsed holds, and
+// some keys if counts that were already there have grown towards the bound.
+func (t *Table) tidy(now meter.Time, at Cursor) {
+	s := &t.shards[at.Shard]
 	s.mu.Lock()
 	defer s.unlock()
+	if s.resize(); at.Left > 0 {
+		return
+	}
 	maps.DeleteFunc(s.holds, func(_ Key, h hold) bool { return h.until <= now })
 	if len(s.holds) == 0 {
 		s.holds = nil

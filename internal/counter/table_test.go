@@ -37,6 +37,53 @@ func TestShardAgreesWithAMap(t *testing.T) {
 	}
 }
 
+func TestKeysComeAndGoWhileAnIndexChangesSize(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	s, added := shard{seed: [2]uint64{random.Uint64(), random.Uint64()}}, 0
+	insert := func() {
+		key := keyOf(added)
+		s.insert(&key)
+		added++
+	}
+	finish := func(wantSize int) {
+		t.Helper()
+		steps := 0
+		for ; s.next != nil; steps++ {
+			equal(t, "a step is short", s.inNext <= (steps+1)*resizeStep, true)
+			for range 300 {
+				s.remove(random.IntN(s.len))
+			}
+			insert()
+		}
+		equal(t, "it took several steps", steps > 1, true)
+		equal(t, "slots", len(s.index), wantSize)
+		equal(t, "slots in use", len(slices.DeleteFunc(slices.Clone(s.index), func(slot uint32) bool { return slot == 0 })), s.len)
+		for position := range s.len {
+			equal(t, "position", s.position(&s.at(position).key), position)
+		}
+	}
+	for s.next == nil || len(s.index) < 32<<10 {
+		insert()
+	}
+	finish(64 << 10)
+	for s.resize(); s.next == nil; s.resize() {
+		s.remove(random.IntN(s.len))
+	}
+	finish(16 << 10)
+
+	// Removals alone may overtake the next index.
+	for s.next == nil {
+		insert()
+	}
+	for s.len > 100 {
+		s.remove(random.IntN(s.len))
+	}
+	s.resize()
+	s.resize()
+	equal(t, "slots for 100 keys", len(s.index), 256)
+	equal(t, "position", s.position(&s.at(99).key), 99)
+}
+
 func TestALargeShardKeepsAndFreesWholeRuns(t *testing.T) {
 	const keys = (loneChunks + 2*runChunks + 1) * chunkSize
 	s := shard{seed: [2]uint64{1, 2}}

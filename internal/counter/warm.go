@@ -41,7 +41,7 @@ func (t *Table) warmLocked(keys []*Key) (read uint64) {
 	for i, key := range keys {
 		if s := t.shard(key); s.len > 0 {
 			hashes[i] = s.hash(key)
-			read += uint64(s.index[hashes[i]&uint64(len(s.index)-1)])
+			read += uint64(s.index[hashes[i]&s.index.mask()])
 			read += uint64(len(s.chunks[0]))
 		}
 	}
@@ -49,8 +49,8 @@ func (t *Table) warmLocked(keys []*Key) (read uint64) {
 	places := room[:0]
 	for i, key := range keys {
 		if s := t.shard(key); s.len > 0 {
-			if slot := s.candidate(hashes[i], hashes[i]); s.index[slot] != 0 {
-				places = append(places, place{s, s.positionIn(slot)})
+			if slot := s.index.candidate(hashes[i], hashes[i]); s.index[slot] != 0 {
+				places = append(places, place{s, s.index.position(slot)})
 			}
 		}
 	}
