@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t extauthz .
 
-FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+FROM --platform=$BUILDPLATFORM golang:1.27 AS build
 WORKDIR /src
 COPY . .
 ARG TARGETOS TARGETARCH VERSION COMMIT

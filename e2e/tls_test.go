@@ -43,7 +43,7 @@ func issue(t *testing.T, by *identity, life time.Duration) *identity {
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(life), IsCA: by == nil, BasicConstraintsValid: true,
 	}
 	if by == nil {
-		by = &identity{Certificate: tls.Certificate{Leaf: template, PrivateKey: key}}
+		by = &identity{Leaf: template, PrivateKey: key}
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, by.Leaf, key.Public(), by.PrivateKey)
 	must(t, err)

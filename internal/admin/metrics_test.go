@@ -54,7 +54,7 @@ func newSources(t *testing.T, text string) (sources Sources, call func(domain, k
 		Ready: func() bool { return true }, Reachable: func() bool { return true },
 		Decisions: func() stats.Snapshot {
 			s := recorder.Snapshot(now)
-			s.MissingInputs = []stats.Series{{Labels: stats.Labels{Domain: "prod", Input: "path"}, Counts: stats.Counts{Allowed: 41}}}
+			s.MissingInputs = []stats.Series{{Domain: "prod", Input: "path", Allowed: 41}}
 			s.Queued, s.DelaySeconds = 42, 4.3
 			return s
 		},

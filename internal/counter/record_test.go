@@ -46,7 +46,7 @@ func TestChainedRecordsDecodeAsTheyWere(t *testing.T) {
 			if r.limit.Algorithm.Drains() && rapid.Bool().Draw(t, "marked") {
 				r.mark = meter.Mark{Before: start, Full: start}
 			}
-			count, born := meter.Count{Head: meter.Head{Limit: r.limit, Mark: r.mark}}, meter.Time(0)
+			count, born := meter.Count{Limit: r.limit, Mark: r.mark}, meter.Time(0)
 			for range rapid.IntRange(0, 3).Draw(t, "cells") {
 				born += meter.Time(rapid.Int64Range(1, int64(start)).Draw(t, "gap"))
 				cell := meter.Cell{Born: born, Last: start, Node: meter.NodeID(rapid.Uint32().Draw(t, "node")), Spent: rapid.Uint64().Draw(t, "spent")}

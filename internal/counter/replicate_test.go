@@ -91,7 +91,7 @@ func TestHolds(t *testing.T) {
 
 func recordOf(limit meter.Limit, mark meter.Mark, cells ...meter.Cell) []byte {
 	key := keyOf(0)
-	return new(chain).appendRecord(nil, &key, &meter.Count{Head: meter.Head{Limit: limit, Mark: mark}, Cells: cells}, Everything)
+	return new(chain).appendRecord(nil, &key, &meter.Count{Limit: limit, Mark: mark, Cells: cells}, Everything)
 }
 
 var strayCell = meter.Cell{Born: start, Last: start, Node: 9, Spent: 1}
@@ -103,7 +103,7 @@ func badRecords() map[string][]byte {
 		"a time too late":      recordOf(minute, meter.Mark{}, meter.Cell{Born: math.MaxInt64, Spent: 1}),
 		"a negative time":      recordOf(minute, meter.Mark{}, meter.Cell{Born: start, Last: -1, Spent: 1}),
 		"a cell twice":         recordOf(minute, meter.Mark{}, strayCell, strayCell),
-		"going on from none":   (&chain{begun: true}).appendRecord(nil, &Key{}, &meter.Count{Head: meter.Head{Limit: minute}, Cells: []meter.Cell{strayCell}}, Everything),
+		"going on from none":   (&chain{begun: true}).appendRecord(nil, &Key{}, &meter.Count{Limit: minute, Cells: []meter.Cell{strayCell}}, Everything),
 		"cut short":            recordOf(minute, meter.Mark{}, strayCell)[:30],
 	}
 }

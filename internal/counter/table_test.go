@@ -120,7 +120,7 @@ func TestEntriesAndRecordsKeepTheCount(t *testing.T) {
 		limit := rapid.SampledFrom([]meter.Limit{minute, monthly, bucket}).Draw(t, "limit")
 		limit.Amount = rapid.SampledFrom([]uint64{100, math.MaxUint32 + 1}).Draw(t, "amount")
 		table, key, now := newTable(1), keyOf(0), start
-		view, model := table.View(), meter.Count{Head: meter.Head{Limit: limit}}
+		view, model := table.View(), meter.Count{Limit: limit}
 		for range 20 {
 			now = now.Add(rapid.SampledFrom([]time.Duration{0, time.Millisecond, time.Second, 59 * time.Second}).Draw(t, "gap"))
 			cost := rapid.SampledFrom([]uint64{1, 2, math.MaxUint32, math.MaxUint64}).Draw(t, "cost")

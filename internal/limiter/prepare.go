@@ -85,7 +85,7 @@ func (l *Limiter) plan(now meter.Time, call *Call, i int, replaced names) {
 	switch {
 	case d.overridden():
 		period := d.Override.Period
-		call.overrides = append(call.overrides, rules.Limit{Limit: meter.Limit{Amount: d.Override.Amount, Period: period, Algorithm: meter.DefaultAlgorithm(period)}})
+		call.overrides = append(call.overrides, rules.Limit{Amount: d.Override.Amount, Period: period, Algorithm: meter.DefaultAlgorithm(period)})
 		limits = call.overrides[len(call.overrides)-1:]
 	case rule == nil:
 		return

@@ -140,7 +140,7 @@ func (c *Count) mergeMark(now Time, view *View, limit Limit, mark Mark, cells []
 	if mark.Before <= c.refunded && now.Sub(c.refunded) < 2*horizon {
 		return
 	}
-	sender := Count{Head: Head{Limit: limit}}
+	sender := Count{Limit: limit}
 	for i := range cells {
 		if cells[i].Born < c.Mark.Before {
 			mark.Full = sender.pour(mark.Full, &cells[i], cells[i].Spent)

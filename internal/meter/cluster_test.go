@@ -68,7 +68,7 @@ func TestMarkOnItsWayUndoesNoRefund(t *testing.T) {
 	refunded := start.Add(time.Second)
 	n.Refund(refunded, &n.view, 20)
 	n.used(refunded)
-	stale := &Count{Head: Head{Limit: n.Limit, Mark: n.Mark}}
+	stale := &Count{Limit: n.Limit, Mark: n.Mark}
 	now := refunded.Add(horizon + time.Millisecond)
 	if n.hear(now, stale); stale.Empty() || n.used(now) != 30 {
 		t.Errorf("used %d after %+v, want 30", n.used(now), stale.Mark)

@@ -125,7 +125,7 @@ func TestTimelines(t *testing.T) {
 		},
 		"a copy of another period is ignored": func(n *node, want func(string, uint64, uint64)) {
 			n.admit(start, 4)
-			n.hear(start, &Count{Head: Head{Limit: per(9, Second, n.Limit.Algorithm)}, Cells: []Cell{{Born: start, Last: start, Node: 7, Spent: 1}}})
+			n.hear(start, &Count{Limit: per(9, Second, n.Limit.Algorithm), Cells: []Cell{{Born: start, Last: start, Node: 7, Spent: 1}}})
 			want("room", n.room(start.Add(2*time.Second)).Total, 6)
 		},
 	}
@@ -206,7 +206,7 @@ func TestBusyKeyMatchesAFullScan(t *testing.T) {
 			now = now.Add(time.Duration(random.IntN(3)) * limit.Period.Duration() / 100)
 			n := nodes[random.IntN(3)]
 			live := slices.DeleteFunc(slices.Clone(n.Cells), func(cell Cell) bool { return n.expiry(&cell) <= now })
-			want := Count{Head: Head{Limit: limit}, Cells: live}
+			want := Count{Limit: limit, Cells: live}
 			want.Recount()
 			if n.Advance(now, &n.view); !slices.Equal(n.Cells, live) || n.net != want.net || n.unconfirmed != want.unconfirmed {
 				t.Fatalf("at %d: have %+v, want %+v", now, n.Count, want)

@@ -60,7 +60,7 @@ func (n *node) exhaust(now Time) (admitted uint64) {
 }
 
 func (n *node) snapshot() *Count {
-	return &Count{Head: Head{Limit: n.Limit, Mark: n.Mark}, Cells: slices.Clone(n.Cells)}
+	return &Count{Limit: n.Limit, Mark: n.Mark, Cells: slices.Clone(n.Cells)}
 }
 
 func (n *node) hear(now Time, from *Count) {

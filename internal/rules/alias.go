@@ -1,6 +1,10 @@
 package rules
 
-import "go.yaml.in/yaml/v3"
+import (
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+)
 
 const (
 	// maxExpanded bounds the work that aliases can ask for. It leaves room for
@@ -126,8 +130,8 @@ func (p *parser) appendPairs(pairs []pair, mapping *yaml.Node, merged bool) []pa
 			pairs = append(pairs, pair{key: key, value: value, merged: merged})
 		case value.Kind == yaml.SequenceNode:
 			// In a list of maps to merge, the first wins.
-			for j := len(value.Content) - 1; j >= 0; j-- {
-				pairs = p.appendMerged(pairs, follow(value.Content[j]))
+			for _, item := range slices.Backward(value.Content) {
+				pairs = p.appendMerged(pairs, follow(item))
 			}
 		default:
 			pairs = p.appendMerged(pairs, value)

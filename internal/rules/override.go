@@ -78,7 +78,7 @@ func readOverrides(p *parser, d *limitDraft, kv pair) {
 	d.overrides = &overrides{rule: d.rule}
 	p.overrides = append(p.overrides, d.overrides)
 	for i, item := range p.items(kv, "a list, such as [{value: acme, "+amountKey+": 100}]") {
-		draft, before := overrideDraft{override: override{until: forGood, index: i, at: p.placeOf(item)}, amountKey: amountKey}, p.errors
+		draft, before := overrideDraft{until: forGood, index: i, at: p.placeOf(item), amountKey: amountKey}, p.errors
 		switch {
 		case !p.expect(item, yaml.MappingNode, "the override", "a map, such as {value: acme, "+amountKey+": 100}"):
 		case !p.schema.override.read(p, &draft, item):

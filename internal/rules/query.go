@@ -28,7 +28,7 @@ func readQueries(p *parser, d *loadDraft, kv pair) {
 		if p.stopped || !p.expect(item, yaml.MappingNode, "the entry of prometheus", "a map of url, query and target") {
 			continue
 		}
-		draft := queryDraft{Gauge: Gauge{Query: &Query{Interval: defaultInterval}}}
+		draft := queryDraft{Query: &Query{Interval: defaultInterval}}
 		if p.schema.query.read(p, &draft, item) {
 			p.checkQuery(&draft, item)
 		}

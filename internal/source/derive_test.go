@@ -140,7 +140,7 @@ func TestEachRepeatIsCountedOnce(t *testing.T) {
 			want = []string{""}
 		}
 		d := Deriver{raw: raw("header.h", strings.Join(items, ","))}
-		if got := d.collect(&rules.Source{Origin: rules.Origin{Part: rules.FromHeader, Name: "h"}}); !slices.Equal(got, want) {
+		if got := d.collect(&rules.Source{Part: rules.FromHeader, Name: "h"}); !slices.Equal(got, want) {
 			t.Fatalf("got %q, want %q", got, want)
 		}
 	})

@@ -27,7 +27,7 @@ func TestRawRequestsCountByWhatTheyYield(t *testing.T) {
 	n.Record(n.now, n.decide("api", descriptor(source.RequestKey, inputs, source.DoneKey, "1", "path", "/a", "response_header.n", "7")))
 
 	got := n.Snapshot(n.now)
-	want := Series{Labels: Labels{Domain: "api", Rule: "page", Descriptor: "page=/a"}, Counts: Counts{Allowed: 3, Hits: 7}}
+	want := Series{Domain: "api", Rule: "page", Descriptor: "page=/a", Allowed: 3, Hits: 7}
 	if len(got.Descriptors) != 1 || got.Descriptors[0].Labels != want.Labels || got.Descriptors[0].Counts != want.Counts || got.Unmatched != 0 {
 		t.Errorf("got %+v, want only %+v", got, want)
 	}

@@ -215,8 +215,9 @@ func nearLimit(status *limiter.Status) bool {
 }
 
 func (s *series) snapshot() Series {
-	return Series{Labels: s.labels, Last: time.Unix(s.lastFault.Load(), 0), Counts: Counts{
+	return Series{
+		Labels: s.labels, Last: time.Unix(s.lastFault.Load(), 0),
 		Allowed: s.allowed.Load(), Refused: s.refused.Load(), Shadowed: s.shadowed.Load(),
 		NearLimit: s.nearLimit.Load(), Hits: s.hits.Load(),
-	}}
+	}
 }

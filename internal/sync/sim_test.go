@@ -248,7 +248,7 @@ func (c *call) admitted() bool { return !c.settled.IsZero() && !c.Verdict.Refuse
 
 // request builds a call with a descriptor for each "key=value".
 func request(cost uint64, descriptors ...string) *call {
-	c := &call{Call: limiter.Call{Request: limiter.Request{Domain: "sim", Hits: cost}}}
+	c := &call{Request: limiter.Request{Domain: "sim", Hits: cost}}
 	for _, text := range descriptors {
 		key, value, _ := strings.Cut(text, "=")
 		c.Request.Descriptors = append(c.Request.Descriptors, limiter.Descriptor{Entries: []rules.Entry{{Key: key, Value: value}}})

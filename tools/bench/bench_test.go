@@ -16,10 +16,10 @@ import (
 )
 
 func TestTableAndVerdict(t *testing.T) {
-	base := &row{server: server{name: "floor"}, width: width{name: "w", judged: true}, micros: []float64{10, 20, 8}, perSecond: []float64{9}, p99Millis: []float64{1}}
+	base := &row{name: "floor", width: width{name: "w", judged: true}, micros: []float64{10, 20, 8}, perSecond: []float64{9}, p99Millis: []float64{1}}
 	base.floor = base
 	node := &row{
-		server: server{name: "node", kind: nodeKind, size: 1}, width: base.width, floor: base,
+		name: "node", kind: nodeKind, size: 1, width: base.width, floor: base,
 		micros: []float64{14, 22, 12}, perSecond: []float64{4, 8}, p99Millis: []float64{0.5, 0.25, 3},
 	}
 	rows := []*row{base, node}

@@ -93,7 +93,7 @@ func TestJudge(t *testing.T) {
 
 func TestJudgeDeclared(t *testing.T) {
 	run := func(vital, heavy int) DeclaredResult {
-		r := DeclaredResult{Declared: Declared{Capacity: 200, Vital: float64(vital) / 200}, Calls: steady(Heavy, heavy, declaredWhole, 0)}
+		r := DeclaredResult{Capacity: 200, Vital: float64(vital) / 200, Calls: steady(Heavy, heavy, declaredWhole, 0)}
 		if vital > 0 {
 			r.Calls = append(r.Calls, steady(Vital, vital, declaredWhole, 0)...)
 		}
