@@ -23,7 +23,7 @@ linters:
   settings:
     exhaustive:
       default-signifies-exhaustive: true
-      ignore-enum-types: 'protowire\.Number$' # field numbers are not an enum
+      ignore-types: 'protowire\.Number$' # field numbers are not an enum
     nolintlint:
       require-explanation: true
       require-specific: true

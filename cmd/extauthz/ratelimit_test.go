@@ -66,13 +66,13 @@ func TestStandInTranslatesVariables(t *testing.T) {
 
 func TestStandInRefusesWhatItCannotHonour(t *testing.T) {
 	for variables, want := range map[string]string{
-		"MEMCACHE_HOST_PORT=m:1":    "MEMCACHE_HOST_PORT is set",
-		"CONFIG_TYPE=GRPC_XDS_SOTW": "cannot come by xDS",
-		"SHADOW_MODE=yes":           `SHADOW_MODE="yes": want true or false`,
-		"GRPC_PORT=65536":           `GRPC_PORT="65536": want a port number`,
-		"LOG_LEVEL=loud":            `LOG_LEVEL="loud"`,
-		"GRPC_SERVER_USE_TLS=true":  `GRPC_SERVER_TLS_CERT=""`,
-		"GRPC_SERVER_USE_TLS=true GRPC_CLIENT_TLS_SAN=envoy":                       `GRPC_CLIENT_TLS_SAN="envoy"`,
+		"MEMCACHE_HOST_PORT=m:1":                             "MEMCACHE_HOST_PORT is set",
+		"CONFIG_TYPE=GRPC_XDS_SOTW":                          "cannot come by xDS",
+		"SHADOW_MODE=yes":                                    `SHADOW_MODE="yes": want true or false`,
+		"GRPC_PORT=65536":                                    `GRPC_PORT="65536": want a port number`,
+		"LOG_LEVEL=loud":                                     `LOG_LEVEL="loud"`,
+		"GRPC_SERVER_USE_TLS=true":                           `GRPC_SERVER_TLS_CERT=""`,
+		"GRPC_SERVER_USE_TLS=true GRPC_CLIENT_TLS_SAN=envoy": `GRPC_CLIENT_TLS_SAN="envoy"`,
 		"LIMIT_RESPONSE_HEADERS_ENABLED=true LIMIT_RESET_HEADER=Wait":              `LIMIT_RESET_HEADER="Wait"`,
 		"LIMIT_RESPONSE_HEADERS_ENABLED=true LIMIT_LIMIT_HEADER=X-RateLimit-Limit": "LIMIT_REMAINING_HEADER",
 	} {

@@ -99,7 +99,7 @@ func (w *watcher) run(ctx context.Context, reload <-chan struct{}, events <-chan
 			return
 		case event := <-events:
 			w.note(event)
-		case <-failures: // Events were lost.
+		case <-failures: //nolint:errcheck // Whatever the cause, events were lost.
 		case <-ticker.C:
 		case <-reload:
 			w.look()
