@@ -133,6 +133,20 @@ func TestSavedFormsAreAlike(t *testing.T) {
 	}
 }
 
+// envoyproxy/ratelimit accepts these, and version 4 of the YAML library does not.
+func TestLooseYAMLLoads(t *testing.T) {
+	for rule, want := range map[string]string{
+		"- key: k\n  value: \"a\"# note":             "a",
+		`- {key: k, value: "it\'s"}`:                 "it's",
+		"- {key: k, value: -}":                       "-",
+		"- {key: k, value: urn:, shadow_mode: true}": "urn:",
+	} {
+		if got := mustLoad(t, "domain: d\ndescriptors:\n"+rule).Rules()[0].Value; got != want {
+			t.Errorf("%q has the value %q, want %q", rule, got, want)
+		}
+	}
+}
+
 func TestVersionFollowsContentAlone(t *testing.T) {
 	version := mustParse(t, "domain: a").Version()
 	if moved, _ := Parse([]File{{"elsewhere", []byte("domain: a")}}); moved.Version() != version {
