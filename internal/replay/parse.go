@@ -111,12 +111,12 @@ func (p *parser) parse(line string) (r request, err error) {
 }
 
 // unpack fills cells with a request's values.
-func (p *parser) unpack(r *request, cells []cell) {
+func (l *layout) unpack(r *request, cells []cell) {
 	rest := r.values
 	for i := firstInput; i < len(cells); i++ {
 		size := binary.LittleEndian.Uint32([]byte(rest[:4]))
 		if rest = rest[4:]; size == lacking {
-			cells[i] = cell{present: r.json && p.slots[i].logged}
+			cells[i] = cell{present: r.json && l.slots[i].logged}
 		} else {
 			cells[i], rest = cell{value: rest[:size], present: true}, rest[size:]
 		}

@@ -18,15 +18,15 @@ const tableBytes = 1 << 30
 // A player stands in for Envoy before one node that runs alone.
 type player struct {
 	tally
-	parser  *parser
+	// layout has the slots of the batch in hand.
+	layout  layout
 	limiter *limiter.Limiter
 	call    limiter.Call
 	now     meter.Time
 
-	window []request
-	ends   ends
-	// held and inFlight are the bytes in window and in ends.
-	held, inFlight int
+	ends ends
+	// inFlight is the bytes in ends.
+	inFlight int
 	// charges is set if some limit takes its cost from the response.
 	charges    bool
 	untilSweep int64
@@ -40,10 +40,9 @@ type player struct {
 	beneath [][]int
 }
 
-func newPlayer(set *rules.Set, domain *rules.Domain, options Options) *player {
-	l := newLayout(set, domain)
+func newPlayer(set *rules.Set, domain *rules.Domain, l layout, options Options) *player {
 	p := &player{
-		tally: newTally(set, domain, options, len(l.slots)), parser: newParser(l), cells: make([]cell, len(l.slots)),
+		tally: newTally(set, domain, options, len(l.slots)), layout: l, cells: make([]cell, len(l.slots)),
 		limiter: limiter.New(counter.New(counter.Options{MaxBytes: tableBytes}), set, limiter.Options{}),
 		charges: slices.ContainsFunc(domain.Costs(), func(o rules.Origin) bool { return o.Part == rules.FromResponseHeader }),
 	}
@@ -52,6 +51,13 @@ func newPlayer(set *rules.Set, domain *rules.Domain, options Options) *player {
 		p.beneath = make([][]int, len(set.Rules())+1)
 	}
 	return p
+}
+
+func (p *player) play(b batch) {
+	p.layout.slots = b.slots
+	for i := range b.requests {
+		p.decide(&b.requests[i])
+	}
 }
 
 func (p *player) decide(r *request) {
@@ -115,14 +121,14 @@ func (p *player) settle() *limiter.Verdict {
 func (p *player) noteMissing(r *request, inputs []string, done bool) {
 	for _, input := range inputs {
 		if done == strings.HasPrefix(input, source.ResponseHeader) {
-			p.lack(slices.IndexFunc(p.parser.slots, func(s slot) bool { return s.name == input }), r)
+			p.lack(slices.IndexFunc(p.layout.slots, func(s slot) bool { return s.name == input }), r)
 		}
 	}
 }
 
 // describe sets the call's descriptors to those that a proxy sends for a request.
 func (p *player) describe(r *request, done bool) {
-	p.parser.unpack(r, p.cells)
+	p.layout.unpack(r, p.cells)
 	p.call.Request.Descriptors, p.entries = p.call.Request.Descriptors[:0], p.entries[:0]
 	if p.beneath != nil {
 		var trail [limiter.MaxEntries]rules.Entry
@@ -134,7 +140,7 @@ func (p *player) describe(r *request, done bool) {
 		p.entries = append(p.entries, rules.Entry{Key: source.DoneKey})
 	}
 	for i := firstInput; i < len(p.cells); i++ {
-		if name := p.parser.slots[i].name; p.cells[i].present {
+		if name := p.layout.slots[i].name; p.cells[i].present {
 			p.list = append(append(p.list, name...), ',')
 			p.entries = append(p.entries, rules.Entry{Key: name, Value: p.cells[i].value})
 		}
@@ -161,7 +167,7 @@ func (p *player) walk(r *request, parent *rules.Rule, trail []rules.Entry) {
 			p.lack(i, r)
 			continue
 		}
-		entry := rules.Entry{Key: p.parser.slots[i].name, Value: p.cells[i].value}
+		entry := rules.Entry{Key: p.layout.slots[i].name, Value: p.cells[i].value}
 		if rule := p.domain.Child(parent, entry); rule != nil && (entry.Value != "" || rule.Absent) {
 			next := append(trail, entry)
 			if len(rule.Limits) > 0 || rule.Unlimited {
@@ -180,8 +186,8 @@ func (p *player) slotsBeneath(parent *rules.Rule) []int {
 	if *slots == nil {
 		*slots = []int{}
 		for _, key := range p.domain.KeysBeneath(parent) {
-			named := p.parser.targets[fold(key)]
-			at := slices.IndexFunc(named, func(t target) bool { return p.parser.slots[t.slot].name == key })
+			named := p.layout.targets[fold(key)]
+			at := slices.IndexFunc(named, func(t target) bool { return p.layout.slots[t.slot].name == key })
 			*slots = append(*slots, named[at].slot)
 		}
 	}

@@ -65,9 +65,10 @@ type Missing struct {
 	Requests int    `json:"requests"`
 }
 
-func (p *player) report(last meter.Time) Report {
+func (p *player) report(last meter.Time, skipped Report) Report {
 	r := p.totals
-	r.Domain, r.Examples = p.domain.Name, append([]BadLine{}, r.Examples...)
+	r.Domain, r.Unreadable, r.NotHTTP = p.domain.Name, skipped.Unreadable, skipped.NotHTTP
+	r.Examples = append([]BadLine{}, skipped.Examples...)
 	r.Rules, r.Clients, r.Missing, r.Notes = []Rule{}, []Client{}, []Missing{}, p.notes()
 	if r.Requests > 0 {
 		r.From, r.To = time.Unix(0, int64(p.first)).UTC(), time.Unix(0, int64(last)).UTC()
@@ -88,7 +89,7 @@ func (p *player) report(last meter.Time) Report {
 		r.Clients = append(r.Clients, Client{explain.Format(c.entries), path(c.rule), c.refused, c.shadowed})
 	}
 	for i, count := range p.missing {
-		if input := p.parser.slots[i].name; count.n > 0 {
+		if input := p.layout.slots[i].name; count.n > 0 {
 			if i == durationSlot {
 				input = "duration"
 			}

@@ -16,8 +16,8 @@ import (
 const (
 	// maxClients bounds the refused clients that are counted apart.
 	maxClients = 100_000
-	// maxShown bounds the bytes of one value in a report, and maxExamples its unreadable lines.
-	maxShown, maxExamples = 200, 5
+	// maxShown bounds the bytes of one value in a report.
+	maxShown = 200
 )
 
 // A tally adds up verdicts in bounded memory.
@@ -59,12 +59,6 @@ func newTally(set *rules.Set, domain *rules.Domain, options Options, slots int) 
 	return tally{
 		set: set, domain: domain, options: options, seed: maphash.MakeSeed(), clients: map[uint64]*client{},
 		byRule: make([]ruleCounts, len(set.Rules())), missing: make([]once, slots),
-	}
-}
-
-func (t *tally) unreadable(line int, err error) {
-	if t.totals.Unreadable++; t.totals.Unreadable <= maxExamples {
-		t.totals.Examples = append(t.totals.Examples, BadLine{line, err.Error()})
 	}
 }
 
