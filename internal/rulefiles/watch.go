@@ -33,7 +33,7 @@ func Watch(ctx context.Context, paths []string, current *rules.Set, reload <-cha
 ) {
 	w := &watcher{paths: paths, poll: poll, loaded: loaded}
 	if current != nil {
-		w.version = current.Version()
+		w.version, w.input = current.Version(), current.Input()
 	}
 	w.watch(ctx, reload, log)
 }
@@ -80,8 +80,9 @@ type watcher struct {
 	loaded    func(*rules.Set, rules.Problems)
 
 	seen      *listing
-	changedAt time.Time // zero once seen has been loaded
-	version   string    // of the last outcome; empty after errors
+	changedAt time.Time      // zero once seen has been loaded
+	version   string         // of the last outcome; empty after errors
+	input     rules.Checksum // of the last outcome; zero after errors
 	good      []rules.File
 }
 
@@ -154,13 +155,18 @@ func (w *watcher) step() {
 // load hands on an outcome, unless it is the rules already in force and no one asked.
 func (w *watcher) load(files []rules.File, unread rules.Problems, asked bool) {
 	w.changedAt = time.Time{}
+	// Files are read again after every start, and parsing many rules takes a second.
+	if !asked && len(unread) == 0 && rules.ChecksumOf(files) == w.input {
+		w.good = files
+		return
+	}
 	var set *rules.Set
 	var problems rules.Problems
 	gc.Aside(func() { set, problems = parse(files, unread) })
 	before := w.version
-	w.version = ""
+	w.version, w.input = "", rules.Checksum{}
 	if set != nil {
-		w.version, w.good = set.Version(), files
+		w.version, w.input, w.good = set.Version(), set.Input(), files
 	}
 	if asked || set == nil || w.version != before {
 		w.loaded(set, problems)

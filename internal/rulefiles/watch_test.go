@@ -75,6 +75,16 @@ func TestWatchFollowsEveryWayOfSaving(t *testing.T) {
 	}
 }
 
+func TestUnchangedFilesAreNotParsedAgain(t *testing.T) {
+	files := []rules.File{{Name: "a.yaml", Data: []byte(domain("same"))}}
+	current, _ := rules.Parse(files)
+	w := &watcher{version: current.Version(), input: current.Input()}
+	parsing := testing.AllocsPerRun(3, func() { rules.Parse(files) })
+	if loading := testing.AllocsPerRun(3, func() { w.load(files, nil, false) }); loading > parsing/4 {
+		t.Errorf("%v allocations, where parsing takes %v", loading, parsing)
+	}
+}
+
 // A timeline is a watcher of a.yaml on a fake clock, with events sent by hand.
 type timeline struct {
 	folder
@@ -88,7 +98,7 @@ func inTimeline(t *testing.T, story func(*timeline)) {
 		tl := &timeline{newFolder(t), make(chan fsnotify.Event), make(chan struct{}), make(chan string, 100)}
 		tl.write("a.yaml", domain("d100"))
 		current, _ := Load([]string{tl.root})
-		w := &watcher{paths: []string{tl.root}, poll: poll, version: current.Version()}
+		w := &watcher{paths: []string{tl.root}, poll: poll, version: current.Version(), input: current.Input()}
 		w.loaded = func(set *rules.Set, problems rules.Problems) { tl.outcomes <- tl.outcome(set, problems) }
 		start(t, func(ctx context.Context) { w.run(ctx, tl.reload, tl.events, nil) })
 		tl.expect(2*time.Second, "")

@@ -30,6 +30,24 @@ type File struct {
 	Data []byte
 }
 
+// Checksum tells without parsing whether files have changed. Unlike a version, it
+// depends on every byte.
+type Checksum [sha256.Size]byte
+
+// ChecksumOf leaves out the files' names.
+func ChecksumOf(files []File) Checksum {
+	digest := sha256.New()
+	for _, file := range files {
+		addText(digest, file.Data)
+	}
+	return Checksum(digest.Sum(nil))
+}
+
+func addText(digest hash.Hash, text []byte) {
+	digest.Write(binary.BigEndian.AppendUint64(nil, uint64(len(text))))
+	digest.Write(text)
+}
+
 // Parse reads rule files and reports all their problems together. The set is
 // nil if any is an error. Where wildcards overlap, the earlier file wins.
 func Parse(files []File) (*Set, Problems) {
@@ -67,7 +85,7 @@ func Parse(files []File) (*Set, Problems) {
 	if p.problems.HasErrors() {
 		return nil, p.problems
 	}
-	p.set.version = hex.EncodeToString(p.digest.Sum(nil)[:6])
+	p.set.version, p.set.input = hex.EncodeToString(p.digest.Sum(nil)[:6]), ChecksumOf(files)
 	return p.set, p.problems
 }
 
@@ -158,8 +176,7 @@ func (p *parser) readText(data []byte, within embedding) {
 		p.warnOfPasting(text[:failure.read], within)
 	case hasRules:
 		p.hasRules = true
-		p.digest.Write(binary.BigEndian.AppendUint64(nil, uint64(len(text))))
-		p.digest.Write(text)
+		addText(p.digest, text)
 	case resources.text == nil:
 		p.errorf(within.move(position(1, 1)), `the file is empty: want a "domain" and its "descriptors"`)
 	}

@@ -29,6 +29,7 @@ type Set struct {
 	rules   []*Rule
 	loads   []*Load
 	version string
+	input   Checksum
 }
 
 // Domain returns the named domain, or nil.
@@ -43,6 +44,9 @@ func (s *Set) Rules() []*Rule { return s.rules }
 // Version is a short digest of the files' content. Their names play no part,
 // so nodes that mount the same rules in different places agree on it.
 func (s *Set) Version() string { return s.version }
+
+// Input is the checksum of the files that s was parsed from.
+func (s *Set) Input() Checksum { return s.input }
 
 // Domain is a tree of rules.
 type Domain struct {
