@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strconv"
 	"time"
+
+	"extauthz/tools/rig"
 )
 
 // slowestFill is the least rate, in calls a second, at which no key expires too soon.
@@ -19,14 +21,21 @@ const restFor = 30 * time.Second
 type footprint struct {
 	keys int
 	// empty and full are the most resident bytes, under load, before the keys and with them.
-	empty, full float64
-	// These are the longest calls at a fixed rate.
-	atRest, inSnapshot, inExpiry time.Duration
+	empty, full                  float64
+	atRest, inSnapshot, inExpiry pause
+}
+
+// pause is the longest call at a fixed rate, and the longest that the machine held up an
+// idle process meanwhile.
+type pause struct{ call, machine time.Duration }
+
+func (p pause) String() string {
+	return fmt.Sprintf("%.1f (%.1f)", p.call.Seconds()*1e3, p.machine.Seconds()*1e3)
 }
 
 // memory measures a node, on all cores, for each number of keys.
 func memory(ctx context.Context, o options) (string, error) {
-	table := "| Keys | Resident MB before | Resident MB after | Bytes for a key | Longest call at rest, ms | In a snapshot | While all expire |\n" +
+	table := "| Keys | Resident MB before | Resident MB after | Bytes for a key | Longest call (stall) at rest, ms | In a snapshot | While all expire |\n" +
 		"|--:|--:|--:|--:|--:|--:|--:|\n"
 	node := nodes(1, false)
 	node.unpinned = true
@@ -39,8 +48,8 @@ func memory(ctx context.Context, o options) (string, error) {
 		if err := onStage(ctx, o, node, w, f.measure); err != nil {
 			return table, fmt.Errorf("%d keys: %w", keys, err)
 		}
-		table += fmt.Sprintf("| %s | %.0f | %.0f | %.0f | %.1f | %.1f | %.1f |\n", grouped(float64(keys)), f.empty/1e6, f.full/1e6, (f.full-f.empty)/float64(keys),
-			f.atRest.Seconds()*1e3, f.inSnapshot.Seconds()*1e3, f.inExpiry.Seconds()*1e3)
+		table += fmt.Sprintf("| %s | %.0f | %.0f | %.0f | %s | %s | %s |\n", grouped(float64(keys)), f.empty/1e6, f.full/1e6, (f.full-f.empty)/float64(keys),
+			f.atRest, f.inSnapshot, f.inExpiry)
 	}
 	return table, nil
 }
@@ -55,18 +64,20 @@ func (f *footprint) measure(ctx context.Context, s *stage) (err error) {
 		return err
 	}
 	// longest calls on one key until a metric's value is done, and for at least one spell.
-	longest := func(metric string, done func(float64) bool) (most time.Duration, err error) {
+	longest := func(metric string, done func(float64) bool) (most pause, err error) {
+		stalled := rig.WatchStalls()
+		defer func() { most.machine = stalled() }()
 		for deadline := time.Now().Add(10 * time.Minute); time.Now().Before(deadline); {
 			got, err := s.spell(ctx, spell{Width: "hot", Length: 5 * time.Second, Rate: s.rate})
 			if err != nil {
-				return 0, err
+				return most, err
 			}
-			most = max(most, got.Longest)
+			most.call = max(most.call, got.Longest)
 			if value, err := node.Metric(ctx, metric); err != nil || done(value) {
 				return most, err
 			}
 		}
-		return 0, fmt.Errorf("%s never got there", metric)
+		return most, fmt.Errorf("%s never got there", metric)
 	}
 	rested := time.Now().Add(restFor)
 	if f.atRest, err = longest("extauthz_table_keys", func(float64) bool { return time.Now().After(rested) }); err != nil {
