@@ -65,7 +65,7 @@ test: build envoy nats-server prometheus helm chromium ## Run every test, with r
 	go test $(ARGS) ./e2e/overload
 	go test $(ARGS) ./e2e/chaos
 
-race: ## Run the tests of cmd/ and internal/ under the race detector (needs a C compiler)
+race: envoy nats-server prometheus ## Run the tests of cmd/ and internal/ under the race detector (needs a C compiler)
 	CGO_ENABLED=1 go test -race $(ARGS) ./cmd/... ./internal/...
 
 # Go can mistake the end of its own -fuzztime for a failure. Only such a run gets a second try.
